@@ -1,0 +1,3 @@
+"""Find the AMI release that broke a GPU workload. docs/interface.md lists what is public."""
+
+__version__ = "0.1.0"

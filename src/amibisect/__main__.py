@@ -1,0 +1,3 @@
+from amibisect.cli.app import main
+
+main()

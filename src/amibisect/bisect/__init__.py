@@ -1,0 +1,1 @@
+"""The search, the loop that feeds it trials, and narrowing to packages."""

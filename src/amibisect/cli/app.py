@@ -1,0 +1,70 @@
+"""The `amibisect` command: its subcommands, and the one place where errors become messages."""
+
+import importlib
+import pkgutil
+import signal
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from amibisect import __version__
+from amibisect.cli import commands
+from amibisect.cli.environment import Environment
+from amibisect.cli.output import show, show_json, tell
+from amibisect.core.errors import AmibisectError, Interrupted
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        show(f"amibisect {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Find the AMI release that broke a GPU workload, and what changed in it."""
+
+
+for _module in pkgutil.iter_modules(commands.__path__):
+    importlib.import_module(f"{commands.__name__}.{_module.name}").register(app)
+
+
+def invoke(arguments: Sequence[str], environment: Environment) -> int:
+    """Run one command line and return its exit code."""
+    try:
+        app(list(arguments), prog_name="amibisect", obj=environment)
+    except SystemExit as finished:
+        return int(finished.code or 0)
+    except AmibisectError as error:
+        _report(error, arguments)
+        return int(error.exit_code)
+    except Interrupted as interrupt:
+        return interrupt.exit_code
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    return 0
+
+
+def _report(error: AmibisectError, arguments: Sequence[str]) -> None:
+    tell(f"Error: {error.cause}" + (f"\n{error.remedy}" if error.remedy else ""))
+    flags = arguments[: arguments.index("--")] if "--" in arguments else arguments
+    if "--json" in flags:
+        show_json({"format": 1, "error": error.cause, "remedy": error.remedy})
+
+
+def main() -> None:
+    sys.exit(invoke(sys.argv[1:], Environment()))

@@ -1,0 +1,1 @@
+"""Shared types, errors, the clock and the connection to AWS."""

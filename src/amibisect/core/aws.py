@@ -1,0 +1,156 @@
+"""Calls to AWS, with bounded retries on our clock and errors that name their remedy.
+
+botocore's own retries are off: they would repeat a launch that was refused for capacity, and
+they sleep where an interrupt or a virtual clock cannot reach.
+"""
+
+import os
+import random
+import re
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+import boto3
+from botocore import exceptions, parsers, xform_name
+from botocore.config import Config
+
+from amibisect.core.clock import Clock
+from amibisect.core.errors import BlockedError, UsageError
+
+NO_REPLY = "NoReply"  # the request may or may not have taken effect
+NO_CREDENTIALS = "NoCredentials"
+ATTEMPTS = 8
+_LONGEST_PAUSE = 20.0
+
+_THROTTLED = {"RequestLimitExceeded", "Throttling", "ThrottlingException", "SlowDown"}
+_THROTTLED |= {"TooManyRequestsException", "RequestThrottled"}
+_DENIED = {"UnauthorizedOperation", "AccessDenied", "AccessDeniedException", "403"}
+_SIGNED_OUT = {"ExpiredToken", "ExpiredTokenException", "RequestExpired", "AuthFailure"}
+_SIGNED_OUT |= {"InvalidClientTokenId", "UnrecognizedClientException", "SignatureDoesNotMatch"}
+_SIGNED_OUT |= {NO_CREDENTIALS}
+_NO_ANSWER = (
+    exceptions.ConnectionError,
+    exceptions.HTTPClientError,
+    exceptions.IncompleteReadError,
+    parsers.ResponseParserError,
+)
+
+
+class AwsError(BlockedError):
+    def __init__(self, action: str, code: str, message: str, status: int = 0) -> None:
+        self.action, self.code, self.message, self.status = action, code, message, status
+        super().__init__(f"{action} failed ({code}): {message.rstrip('.')}.", self._remedy())
+
+    @property
+    def throttled(self) -> bool:
+        return self.code in _THROTTLED
+
+    @property
+    def denied(self) -> bool:
+        return self.code in _DENIED
+
+    @property
+    def signed_out(self) -> bool:
+        return self.code in _SIGNED_OUT
+
+    @property
+    def transient(self) -> bool:
+        if self.code.endswith("Capacity"):  # arrives as HTTP 500, but is a definite refusal
+            return False
+        return self.throttled or self.code == NO_REPLY or self.status >= 500
+
+    def _remedy(self) -> str:
+        if self.signed_out:
+            return "Sign in (`aws sso login` or `aws configure`), or choose a --profile."
+        if self.denied:
+            return "`amibisect setup --print-policy` prints the permissions that are needed."
+        return "Check the network, then try again." if self.transient else ""
+
+
+class Aws:
+    """One account in one region. Safe to share between threads."""
+
+    def __init__(self, session: Any, clock: Clock, region: str | None = None) -> None:
+        self._session = session
+        self._clients: dict[str, Any] = {}
+        self._lock = threading.Lock()
+        self._jitter = random.Random(clock.now())
+        self.clock = clock
+        self.region: str = region or session.region_name or ""
+        if not self.region:
+            raise UsageError("No AWS region is set.", "Pass --region, or set AWS_DEFAULT_REGION.")
+        if not re.fullmatch(r"[a-z]{2,4}(-[a-z]+)+-\d+", self.region):
+            raise UsageError(f"{self.region!r} is not a region.", "Write it as us-east-1.")
+
+    def in_region(self, region: str) -> "Aws":
+        other = Aws(self._session, self.clock, region)
+        other._lock = self._lock  # a boto3 session cannot make two clients at once
+        return other
+
+    def client(self, service: str) -> Any:
+        """For work that sends no request, such as presigning. Requests go through `call`."""
+        with self._lock:
+            if service not in self._clients:
+                config = Config(
+                    retries={"mode": "standard", "total_max_attempts": 1},
+                    connect_timeout=10,
+                    read_timeout=40,
+                    max_pool_connections=64,
+                    signature_version="s3v4" if service == "s3" else None,
+                )
+                self._clients[service] = self._session.client(service, self.region, config=config)
+            return self._clients[service]
+
+    def call(
+        self, service: str, operation: str, *, attempts: int = ATTEMPTS, **parameters: Any
+    ) -> dict[str, Any]:
+        """Call `operation` as the API spells it, retrying throttling, 5xx and lost replies."""
+        attempt = 1
+        while True:
+            try:
+                return self._call_once(service, operation, parameters)
+            except AwsError as error:
+                if not error.transient or attempt >= attempts:
+                    raise
+            self.clock.sleep(
+                min(2.0 ** (attempt - 1), _LONGEST_PAUSE) * self._jitter.uniform(0.5, 1)
+            )
+            attempt += 1
+
+    def items(self, service: str, operation: str, key: str, **parameters: Any) -> Iterator[Any]:
+        """The entries under `key` on every page of a call that pages by NextToken."""
+        while True:
+            page = self.call(service, operation, **parameters)
+            yield from page.get(key, ())
+            if not page.get("NextToken"):
+                return
+            parameters["NextToken"] = page["NextToken"]
+
+    def _call_once(self, service: str, operation: str, parameters: Any) -> dict[str, Any]:
+        action = f"{service}:{operation}"
+        try:
+            reply: dict[str, Any] = getattr(self.client(service), xform_name(operation))(
+                **parameters
+            )
+        except exceptions.ClientError as error:
+            detail = error.response.get("Error", {})
+            status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
+            message = (detail.get("Message") or "no reason given")[:500]
+            raise AwsError(action, detail.get("Code", "Unknown"), message, status) from error
+        except _NO_ANSWER as error:
+            raise AwsError(action, NO_REPLY, str(error).partition("\n")[0][:200]) from error
+        except exceptions.ParamValidationError as error:
+            raise UsageError(f"{action} cannot take these values: {error}") from error
+        except exceptions.BotoCoreError as error:  # absent or expired keys, tokens and roles
+            raise AwsError(action, NO_CREDENTIALS, str(error)) from error
+        return reply
+
+
+def connect(clock: Clock, region: str | None, profile: str | None) -> Aws:
+    """boto3's own settings apply, AWS_ENDPOINT_URL among them."""
+    try:
+        session = boto3.Session(profile_name=profile, region_name=region)
+        return Aws(session, clock, region or session.region_name or os.environ.get("AWS_REGION"))
+    except exceptions.BotoCoreError as error:
+        raise UsageError(f"{error}.", "Check --profile and your AWS config file.") from error

@@ -1,0 +1,57 @@
+"""What a search is asked, and what it answers. Points are indices, oldest first."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Goal(StrEnum):
+    BREAK = "break"  # the first point that fails
+    FIX = "fix"  # the first point that passes again
+    SWEEP = "sweep"  # every transition
+
+
+class Status(StrEnum):
+    FOUND = "found"
+    RANGE = "range"
+    ALL_PASS = "all-pass"
+    ALL_FAIL = "all-fail"
+    NO_DIFFERENCE = "no-difference"
+    STOPPED = "stopped"
+
+
+@dataclass(frozen=True)
+class SearchSettings:
+    goal: Goal = Goal.BREAK
+    deterministic: bool = False
+    confidence: float = 0.95
+    rarest: float = 0.25  # the lowest share of failing boots to rule out before `all-pass`
+
+
+@dataclass(frozen=True)
+class Transition:
+    before: int
+    after: int  # points between the two were skipped
+    to_failing: bool
+
+
+@dataclass(frozen=True)
+class Conclusion:
+    status: Status
+    # The points on either side of the change. For a fix, `before` fails and `after` passes.
+    before: int | None = None
+    after: int | None = None
+    candidates: tuple[int, ...] = ()  # where the change may be, in order
+    confidence: float | None = None  # the probability that this conclusion is right
+    probabilities: tuple[float, ...] = ()  # for each point, that the change is there
+    no_change: float | None = None  # the probability that nothing changes in the range
+    missed_rate: float | None = None  # all-pass: a rarer failure per boot could have been missed
+    good_rate: float | None = None  # estimated failure rates on each side
+    bad_rate: float | None = None
+    flakiness: str | None = None  # per-run or per-boot, when seen
+    transitions: tuple[Transition, ...] = ()
+    contradicted: bool = False  # the evidence does not fit a single change in this direction
+
+    @property
+    def first_bad(self) -> int | None:
+        """The culprit of a search for a break. None unless one was found."""
+        return self.after if self.status is Status.FOUND else None

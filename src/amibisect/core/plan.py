@@ -1,0 +1,116 @@
+"""Everything that a run was asked to do. It opens the journal, so resuming needs no flags."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from amibisect.core.conclusion import SearchSettings
+from amibisect.core.reproducer import Reproducer
+from amibisect.core.target import Target
+from amibisect.core.units import MINUTE
+
+DEFAULT_BUDGET = 200.0
+AMI_AXIS = "ami"
+
+
+@dataclass(frozen=True)
+class SshSettings:
+    user: str | None = None  # the image's usual one by default
+    key_file: str | None = None  # the user's own private key; by default one for this run only
+    known_hosts: str | None = None
+    cidr: str | None = None
+    address: Literal["public", "private"] = "public"
+    port: int | None = None
+
+
+@dataclass(frozen=True)
+class LaunchSettings:
+    via: Literal["ssm", "ssh"] = "ssm"
+    subnets: tuple[str, ...] = ()
+    security_groups: tuple[str, ...] = ()
+    instance_profile: str | None = None
+    tags: Mapping[str, str] = field(default_factory=dict)
+    user_data: str | None = None
+    disk_gib: int | None = None
+    spot: bool = False
+    capacity_reservation: str | None = None
+    wait_for_capacity: float = 30 * MINUTE
+    boot_timeout: float = 12 * MINUTE
+    unreachable: Literal["skip", "fail"] = "skip"
+    keep_failed: float = 0.0  # seconds
+    bucket: str | None = None
+    ssh: SshSettings = SshSettings()
+
+
+@dataclass(frozen=True)
+class MachineSettings:
+    """An existing machine, used in place of EC2."""
+
+    host: str  # USER@HOST or local
+    allowed_changes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Price:
+    hourly_usd: float
+    source: str  # shown in the plan: "Pricing API"
+
+
+@dataclass(frozen=True)
+class Placement:
+    subnet: str
+    zone: str
+
+
+@dataclass(frozen=True)
+class Offer:
+    """What the account offers for one instance type."""
+
+    price: Price
+    architecture: str
+    vcpus: int
+    gpu_count: int
+    gpu_model: str | None
+    placements: tuple[Placement, ...]  # where it can launch, in the order to try
+    capacity_block: bool = False
+    available_until: float | None = None  # when a reservation's instances start to be ended
+    quota_code: str | None = None  # the vCPU quota that its instances count against
+    quota_vcpus: int | None = None  # how much of that quota was free; None if unknown
+
+
+@dataclass(frozen=True)
+class Point:
+    """One value on the searched axis."""
+
+    label: str
+    target: Target
+    # From the release notes, keyed as HostFacts: driver, kernel, container_toolkit.
+    published: Mapping[str, str] = field(default_factory=dict)
+    suspicion: float = 1.0  # prior weight that the change is here
+
+
+@dataclass(frozen=True)
+class RunPlan:
+    run: str
+    created_at: float
+    version: str  # of amibisect
+    command: tuple[str, ...]  # the arguments that repeat this run, after the program's name
+    reproducers: tuple[Reproducer, ...]
+    kind: Literal["bisection", "matrix"] = "bisection"
+    axis: str = AMI_AXIS  # ami, driver, container, or a variable's name
+    points: tuple[Point, ...] = ()  # oldest first
+    search: SearchSettings = SearchSettings()
+    launch: LaunchSettings = field(default_factory=LaunchSettings)
+    machine: MachineSettings | None = None
+    region: str | None = None
+    profile: str | None = None
+    account: str | None = None
+    offers: Mapping[str, Offer] = field(default_factory=dict)  # by instance type
+    budget: float = DEFAULT_BUDGET
+    parallel: int = 1
+    cluster: str | None = None  # the EKS cluster that hosts join
+    redact: tuple[str, ...] = ()  # the user's own patterns, applied to all that is shared
+    simulation: str | None = None  # describes the invented fault of a simulated run
+
+    def reproducer(self, name: str) -> Reproducer:
+        return next(each for each in self.reproducers if each.name == name)

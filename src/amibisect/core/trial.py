@@ -1,0 +1,112 @@
+"""One run of a reproducer on a target, and what came of it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from amibisect.core.target import Target
+
+# Files in a trial's folder. Any of them may be absent.
+OUTPUT_LOG = "output.log"
+SETUP_LOG = "setup.log"
+CONSOLE_LOG = "console.log"
+SNAPSHOT = "snapshot.json"
+COLLECTED = "collected"
+
+
+class Outcome(StrEnum):
+    PASS = "pass"
+    FAIL = "fail"
+    SKIP = "skip"  # this target cannot judge the question
+    ERROR = "error"  # the cloud, the network or the tool failed: never evidence about a release
+
+
+class Cause(StrEnum):
+    """Why a trial has its outcome."""
+
+    EXIT_CODE = "exit-code"
+    TIMEOUT = "timeout"
+    PATTERN = "pattern"
+    MISSING_FILE = "missing-file"
+    OTHER_FAILURE = "other-failure"  # it failed, but not in the way that is sought
+    SETUP = "setup"  # the setup script failed
+    PREPARATION = "preparation"  # the driver, packages or container could not be put in place
+    BROKEN = "broken"  # the reproducer itself cannot run
+    HARDWARE = "hardware"
+    UNREACHABLE = "unreachable"
+    HOST_LOST = "host-lost"  # froze or rebooted while the reproducer ran
+    IMAGE_GONE = "image-gone"
+    CLOUD = "cloud"
+    CANCELLED = "cancelled"
+
+
+@dataclass(frozen=True)
+class HostFacts:
+    """The headline of a snapshot. None means not found; the snapshot says why."""
+
+    os: str | None = None
+    kernel: str | None = None
+    gpu_model: str | None = None
+    gpu_count: int | None = None
+    driver: str | None = None  # the loaded kernel module
+    driver_flavour: str | None = None  # open, proprietary or grid
+    fabric_manager: str | None = None
+    fabric_manager_state: str | None = None
+    fabric_state: str | None = None  # ready, not-ready or failed; None gives no verdict
+    cuda_driver_api: str | None = None
+    cuda_toolkit: str | None = None
+    container_toolkit: str | None = None
+
+
+@dataclass(frozen=True)
+class Timings:
+    """Seconds spent in each part of a trial. None where the part did not happen."""
+
+    boot: float | None = None  # from launch until the host answered
+    ready: float | None = None  # from the kernel's start until driver and fabric had settled
+    settle: float | None = None  # how long the trial waited for that
+    setup: float | None = None
+    run: float | None = None
+
+
+@dataclass(frozen=True)
+class Result:
+    outcome: Outcome
+    cause: Cause
+    reason: str  # a short phrase for people: "exit code 1"
+    exit_code: int | None = None
+    failing_line: str | None = None
+    signature: str | None = None  # the id of the known failure in the output
+    facts: HostFacts = HostFacts()
+    timings: Timings = Timings()
+    output_bytes: int = 0  # all that was printed; the log keeps its head and tail
+    container: Mapping[str, str] = field(default_factory=dict)  # digest, runtime, injection...
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Order:
+    """A request for one trial."""
+
+    point: str  # the label on the searched axis, a matrix cell or a subset of packages
+    target: Target
+    check: str  # the name of one of the run's reproducers
+    stage: str = "search"
+
+
+@dataclass(frozen=True)
+class Trial:
+    id: str
+    order: Order
+    result: Result
+    host: str  # trials with the same host shared a boot
+    fresh: bool  # the first trial on its host
+    started_at: float
+    finished_at: float
+    instance_id: str | None = None
+    zone: str | None = None
+    reused_from: str | None = None  # the run that made it, when that is not this one
+
+    @property
+    def outcome(self) -> Outcome:
+        return self.result.outcome

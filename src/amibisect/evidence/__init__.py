@@ -1,0 +1,1 @@
+"""Snapshots, manifests, their differences and diagnosis rules. Free of I/O."""

@@ -1,0 +1,70 @@
+"""Packages, manifests and the changes between two of them."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Package:
+    name: str
+    version: str  # [epoch:]version[-release], as its source gave it
+    arch: str | None = None
+    source: str | None = None  # the source package's name
+    installed_at: float | None = None
+
+
+@dataclass(frozen=True)
+class Manifest:
+    packages: tuple[Package, ...]
+    scheme: Literal["rpm", "deb"] = "rpm"  # decides the order of versions
+    origin: Literal["measured", "published", "file"] = "measured"
+    complete: bool = True  # False for a partial list, whose absences are not removals
+    unreadable: tuple[str, ...] = ()  # lines that could not be read
+
+
+class ChangeKind(StrEnum):
+    UPGRADED = "upgraded"
+    DOWNGRADED = "downgraded"
+    ADDED = "added"
+    REMOVED = "removed"
+    RENAMED = "renamed"  # wins when the version changed too
+
+
+class Group(StrEnum):
+    """In the order that reports show them."""
+
+    GPU = "GPU stack"
+    KERNEL = "Kernel"
+    CONTAINER = "Container runtime"
+    NETWORK = "Network"
+    OTHER = "Other"
+
+
+@dataclass(frozen=True)
+class Change:
+    name: str  # the new name, for a rename
+    kind: ChangeKind
+    old: str | None
+    new: str | None
+    group: Group = Group.OTHER
+    old_name: str | None = None  # only for a rename
+    arch: str | None = None  # only where several architectures of the package are installed
+    downgrade: bool = False  # also set for a rename to a lower version
+
+
+@dataclass(frozen=True)
+class ManifestDiff:
+    changes: tuple[Change, ...]  # by group, then by name
+    unchanged: tuple[Package, ...]
+    notes: tuple[str, ...] = ()  # what limits the comparison, as sentences
+
+
+@dataclass(frozen=True)
+class SettingChange:
+    """A difference that is not a package."""
+
+    group: str
+    name: str
+    old: str | None
+    new: str | None

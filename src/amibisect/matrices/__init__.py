@@ -1,0 +1,1 @@
+"""Matrix files, their cells, their history and their schedules."""

@@ -1,0 +1,1 @@
+"""Trials: getting a host, reaching it, and the scripts that run there."""

@@ -1,0 +1,1 @@
+"""The simulated cloud behind `demo`, the tests and the benchmarks."""
