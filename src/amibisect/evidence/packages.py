@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Literal
 
+Scheme = Literal["rpm", "deb"]
+
 
 @dataclass(frozen=True)
 class Package:
@@ -17,7 +19,7 @@ class Package:
 @dataclass(frozen=True)
 class Manifest:
     packages: tuple[Package, ...]
-    scheme: Literal["rpm", "deb"] = "rpm"  # decides the order of versions
+    scheme: Scheme = "rpm"  # decides the order of versions
     origin: Literal["measured", "published", "file"] = "measured"
     complete: bool = True  # False for a partial list, whose absences are not removals
     unreadable: tuple[str, ...] = ()  # lines that could not be read
@@ -58,6 +60,9 @@ class ManifestDiff:
     changes: tuple[Change, ...]  # by group, then by name
     unchanged: tuple[Package, ...]
     notes: tuple[str, ...] = ()  # what limits the comparison, as sentences
+    # Listed on one side only, where the other side cannot show that they are absent.
+    only_old: tuple[Package, ...] = ()
+    only_new: tuple[Package, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,128 @@
+"""What changed between two manifests, and between the settings of two snapshots."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from amibisect.core.text import counted
+from amibisect.evidence.coverage import Coverage
+from amibisect.evidence.groups import group_of
+from amibisect.evidence.packages import (
+    Change,
+    ChangeKind,
+    Group,
+    Manifest,
+    ManifestDiff,
+    Package,
+    SettingChange,
+)
+from amibisect.evidence.pairing import pair_packages
+from amibisect.evidence.snapshot import Snapshot
+from amibisect.evidence.versions import VersionOrder
+
+_GROUP_RANK = {group: rank for rank, group in enumerate(Group)}
+
+
+def compare(old: Manifest, new: Manifest) -> ManifestDiff:
+    order = VersionOrder.between(old, new)
+    old_coverage, new_coverage = Coverage(old, new), Coverage(new, old)
+    multiarch = _in_several_architectures(old) | _in_several_architectures(new)
+    changes, unchanged, only_old, only_new = [], [], [], []
+    for before, after in pair_packages(_distinct(old), _distinct(new), order):
+        if before and after:
+            direction = order.compare(before.version, after.version)
+            if direction or before.name != after.name:
+                changes.append(_moved(before, after, direction, multiarch))
+            else:
+                unchanged.append(after)
+        elif before and new_coverage.rules_out(before.name):
+            changes.append(_one_sided(before, ChangeKind.REMOVED, multiarch))
+        elif after and old_coverage.rules_out(after.name):
+            changes.append(_one_sided(after, ChangeKind.ADDED, multiarch))
+        elif before:
+            only_old.append(before)
+        elif after:
+            only_new.append(after)
+    notes = (
+        *_scheme_notes(old, new),
+        *_coverage_notes("old", old, old_coverage, len(only_new), "added"),
+        *_coverage_notes("new", new, new_coverage, len(only_old), "removed"),
+    )
+    return ManifestDiff(
+        tuple(sorted(changes, key=_position)),
+        _by_name(unchanged),
+        notes,
+        _by_name(only_old),
+        _by_name(only_new),
+    )
+
+
+def compare_settings(old: Snapshot, new: Snapshot) -> tuple[SettingChange, ...]:
+    """Differences in the groups that both hosts could read, in the order they were collected."""
+    return tuple(
+        SettingChange(group, name, before.get(name), after.get(name))
+        for group, after in new.settings.items()
+        if (before := old.settings.get(group)) is not None
+        for name in sorted(before.keys() | after.keys())
+        if before.get(name) != after.get(name)
+    )
+
+
+def _distinct(manifest: Manifest) -> Iterable[Package]:
+    return {(each.name, each.version, each.arch): each for each in manifest.packages}.values()
+
+
+def _in_several_architectures(manifest: Manifest) -> set[str]:
+    builds = {(package.name, package.arch) for package in manifest.packages}
+    return {name for name, count in Counter(name for name, _ in builds).items() if count > 1}
+
+
+def _moved(before: Package, after: Package, direction: int, multiarch: set[str]) -> Change:
+    renamed, lower = before.name != after.name, direction > 0
+    by_version = ChangeKind.DOWNGRADED if lower else ChangeKind.UPGRADED
+    several = before.name in multiarch or after.name in multiarch
+    return Change(
+        after.name,
+        ChangeKind.RENAMED if renamed else by_version,
+        before.version,
+        after.version,
+        group_of(after.name),
+        old_name=before.name if renamed else None,
+        arch=after.arch if several else None,
+        downgrade=lower,
+    )
+
+
+def _one_sided(package: Package, kind: ChangeKind, multiarch: set[str]) -> Change:
+    old, new = (None, package.version) if kind is ChangeKind.ADDED else (package.version, None)
+    arch = package.arch if package.name in multiarch else None
+    return Change(package.name, kind, old, new, group_of(package.name), arch=arch)
+
+
+def _position(change: Change) -> tuple[int, str, str, str, str]:
+    rank = _GROUP_RANK[change.group]
+    return rank, change.name, change.arch or "", change.new or "", change.old or ""
+
+
+def _by_name(packages: Iterable[Package]) -> tuple[Package, ...]:
+    return tuple(sorted(packages, key=lambda each: (each.name, each.arch or "", each.version)))
+
+
+def _scheme_notes(old: Manifest, new: Manifest) -> Iterator[str]:
+    if old.scheme != new.scheme:
+        yield (
+            "One list is of RPM packages and the other of Debian packages. Only names that they"
+            " share are compared, by upstream version, and nothing counts as added or removed."
+        )
+
+
+def _coverage_notes(
+    side: str, manifest: Manifest, coverage: Coverage, left_out: int, kind: str
+) -> Iterator[str]:
+    if coverage.partial and left_out:
+        verdict = "looks like an excerpt" if manifest.complete else "is partial"
+        yield (
+            f"The {side} list {verdict}, so {counted(left_out, 'package')} that it leaves out"
+            f" cannot be called {kind}."
+        )
+    if manifest.unreadable:
+        yield f"{counted(len(manifest.unreadable), 'line')} of the {side} list could not be read."

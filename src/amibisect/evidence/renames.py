@@ -1,0 +1,28 @@
+"""Names that stand for the same package, because a version or a branch is part of the name."""
+
+import re
+
+_NVIDIA = r".*(nvidia|cuda-drivers|nvsdm)"
+# (the names that a rule is for, the part that varies, what stands in for it)
+_RULES = [
+    (re.compile(names), re.compile(part), replacement)
+    for names, part, replacement in (
+        (_NVIDIA, r"fabric-manager", "fabricmanager"),
+        (_NVIDIA, r"-[3-9]\d\d(-server)?(?=-|$)", ""),  # nvidia-imex-570
+        (r"(cuda|libcu|libn[pv]|gds-tools)", r"-\d\d-\d+(?=-|$)", ""),  # cuda-toolkit-12-2
+        (r"(kernel|perf|bpftool|python3-perf)\d", r"\d+\.\d+(?=-|$)", ""),  # kernel6.12-devel
+        # linux-image-6.8.0-1021-aws is kept apart from the metapackage linux-image-aws.
+        (r"(linux|kernel-livepatch)-", r"-\d+\.\d+[-.\d]*\d", "-*"),
+        (r"(lib)?python3", r"(?<=python3)\.\d+", ".*"),
+        (r"lib", r"(?<=\D)t64$|(?<=\d)t64$", ""),  # Debian's move to 64-bit time
+        (r"lib", r"-?\d[-.\d]*$", "*"),  # the soname: libssl1.1, libssl3
+    )
+]
+
+
+def lineage(name: str) -> str:
+    """A key that is equal for two names of one package."""
+    for names, part, replacement in _RULES:
+        if names.match(name):
+            name = part.sub(replacement, name)
+    return name
