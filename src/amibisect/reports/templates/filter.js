@@ -1,0 +1,50 @@
+"use strict";
+(() => {
+  // Folded parts open while a filter matches in them or the page prints, then fold again.
+  const opened = new Set();
+  const unfold = (details) => {
+    if (details && !details.open) {
+      details.open = true;
+      opened.add(details);
+      unfold(details.parentElement.closest("details"));
+    }
+  };
+  const refold = () => {
+    opened.forEach((details) => (details.open = false));
+    opened.clear();
+  };
+  addEventListener("beforeprint", () =>
+    document.querySelectorAll("details[data-print]").forEach(unfold));
+  addEventListener("afterprint", refold);
+
+  const box = document.getElementById("filter");
+  if (!box) return;
+  box.closest(".filter").hidden = false;
+  const rows = [
+    ...document.querySelectorAll("[data-filter] > tbody > tr:not(.group), [data-filter] > li"),
+  ].map((row) => [row, row.textContent.toLowerCase()]);
+
+  const apply = () => {
+    const words = box.value.toLowerCase().split(/\s+/).filter(Boolean);
+    let shown = 0;
+    refold();
+    for (const [row, text] of rows) {
+      row.hidden = !words.every((word) => text.includes(word));
+      if (row.hidden) continue;
+      shown += 1;
+      if (words.length) unfold(row.closest("details"));
+    }
+    for (const group of document.querySelectorAll("[data-filter] > tbody")) {
+      group.hidden = !group.querySelector("tr:not(.group):not([hidden])");
+    }
+    document.getElementById("filter-count").textContent =
+      words.length ? `${shown} of ${rows.length} rows match` : "";
+  };
+  box.addEventListener("input", apply);
+  addEventListener("keydown", (event) => {
+    if (event.key === "/" && event.target !== box && !event.ctrlKey && !event.metaKey) {
+      event.preventDefault();
+      box.focus();
+    }
+  });
+})();
