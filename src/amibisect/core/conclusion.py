@@ -3,6 +3,11 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+from amibisect.core.errors import UsageError
+
+LOWEST_CONFIDENCE = 0.5
+LOWEST_RAREST = 0.01
+
 
 class Goal(StrEnum):
     BREAK = "break"  # the first point that fails
@@ -26,6 +31,18 @@ class SearchSettings:
     confidence: float = 0.95
     rarest: float = 0.25  # the lowest share of failing boots to rule out before `all-pass`
 
+    def __post_init__(self) -> None:
+        if not LOWEST_CONFIDENCE <= self.confidence < 1:
+            raise UsageError(
+                f"A confidence of {self.confidence:g} cannot be used.",
+                f"Give --confidence from {LOWEST_CONFIDENCE} to below 1, such as 0.95.",
+            )
+        if not LOWEST_RAREST <= self.rarest <= 1:
+            raise UsageError(
+                f"A failure rate of {self.rarest:g} cannot be looked for.",
+                f"Give --rarest from {LOWEST_RAREST} to 1, such as 0.1 for one boot in ten.",
+            )
+
 
 @dataclass(frozen=True)
 class Transition:
@@ -38,6 +55,7 @@ class Transition:
 class Conclusion:
     status: Status
     # The points on either side of the change. For a fix, `before` fails and `after` passes.
+    # In a range, a side is None if every point on it skips.
     before: int | None = None
     after: int | None = None
     candidates: tuple[int, ...] = ()  # where the change may be, in order
@@ -53,5 +71,6 @@ class Conclusion:
 
     @property
     def first_bad(self) -> int | None:
-        """The culprit of a search for a break. None unless one was found."""
-        return self.after if self.status is Status.FOUND else None
+        """The culprit of a break. None unless one was found."""
+        fixes = {each.after for each in self.transitions if not each.to_failing}
+        return self.after if self.status is Status.FOUND and self.after not in fixes else None

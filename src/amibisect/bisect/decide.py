@@ -1,0 +1,45 @@
+"""From the observations so far to the next trials, or to a conclusion. Pure and deterministic."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from amibisect.bisect.steps import Costs, Fleet, LiveHost, Observation, Step
+from amibisect.bisect.strategy import halving
+from amibisect.bisect.strategy.conclusions import unjudged
+from amibisect.bisect.strategy.tally import Tally
+from amibisect.core.conclusion import Conclusion, Goal, SearchSettings, Status
+
+# A reproducer that skips on this many points, spread over the range, can judge none of them.
+SKIPS_BEFORE_GIVING_UP = 8
+
+
+def decide(
+    settings: SearchSettings,
+    suspicion: Sequence[float],
+    observations: Sequence[Observation],
+    *,
+    idle: Sequence[LiveHost] = (),
+    running: Sequence[LiveHost] = (),
+    slots: int = 1,
+    costs: Costs = Costs(),  # noqa: B008 (frozen)
+) -> Step | Conclusion:
+    """`suspicion` has one prior weight per point; `slots` is the most hosts allowed at once."""
+    tally = Tally(settings, suspicion, observations)
+    fleet = Fleet(tuple(idle), tuple(running), slots, costs)
+    if not tally.hosts and tally.skipped:
+        gave_up = settings.goal is not Goal.SWEEP and len(tally.skipped) >= SKIPS_BEFORE_GIVING_UP
+        if gave_up or not tally.points:
+            return unjudged(tally)
+        if tally.skipped.issuperset(tally.ends):
+            return halving.scout(tally, fleet)
+    return halving.decide(tally, fleet)
+
+
+def belief(
+    settings: SearchSettings, suspicion: Sequence[float], observations: Sequence[Observation]
+) -> Conclusion:
+    """Where the change may be, for progress and for a search that stops early."""
+    tally = Tally(settings, suspicion, observations)
+    if not tally.hosts:
+        return replace(unjudged(tally), status=Status.STOPPED)
+    return halving.belief(tally)
