@@ -39,7 +39,7 @@ class Environment:
     ) -> "Store":
         from amibisect.store.locations import open_store
 
-        return open_store(location, lambda: self.aws(region, profile))
+        return open_store(location, lambda: self.aws(region, profile), self.clock)
 
 
 def environment_of(context: typer.Context) -> Environment:

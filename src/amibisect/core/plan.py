@@ -99,7 +99,7 @@ class RunPlan:
     kind: Literal["bisection", "matrix"] = "bisection"
     axis: str = AMI_AXIS  # ami, driver, container, or a variable's name
     points: tuple[Point, ...] = ()  # oldest first
-    search: SearchSettings = SearchSettings()
+    search: SearchSettings = field(default_factory=SearchSettings)
     launch: LaunchSettings = field(default_factory=LaunchSettings)
     machine: MachineSettings | None = None
     region: str | None = None

@@ -20,7 +20,7 @@ class Probe:
 
 @dataclass(frozen=True)
 class Snapshot:
-    facts: HostFacts = HostFacts()
+    facts: HostFacts = field(default_factory=HostFacts)
     manifest: Manifest | None = None
     # Configuration that is not a package, by group and name. A group that could not be read is
     # absent, so that it is never compared; one that is empty was read.

@@ -1,0 +1,58 @@
+"""Files that only their owner reads, and that survive a crash."""
+
+import errno
+import os
+from pathlib import Path
+
+from amibisect.core.errors import BlockedError
+
+
+class DiskFull(BlockedError):
+    def __init__(self, folder: Path) -> None:
+        super().__init__(f"The disk that holds {folder} is full.", "Free some space on it.")
+
+
+def is_disk_full(error: BaseException | None) -> bool:
+    """Also looks at what caused `error`."""
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return True
+    return error is not None and is_disk_full(error.__cause__)
+
+
+def storage_error(folder: Path, error: OSError) -> BlockedError:
+    if is_disk_full(error):
+        return DiskFull(folder)
+    return BlockedError(
+        f"Cannot use {error.filename or folder}: {error.strerror}.",
+        "Fix its permissions, or choose another folder with --store.",
+    )
+
+
+def open_private(path: Path, flags: int) -> int:
+    return os.open(path, flags | os.O_CREAT | os.O_CLOEXEC, 0o600)
+
+
+def write_private(path: Path, data: bytes) -> None:
+    """All of `data` or none of it."""
+    partial = path.with_name(f".{path.name}.partial")
+    with os.fdopen(open_private(partial, os.O_WRONLY | os.O_TRUNC), "wb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+    partial.replace(path)
+
+
+def sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def seal(folder: Path) -> None:
+    """Make all that is under `folder` private and durable."""
+    for path in (*folder.rglob("*"), folder):
+        if not path.is_symlink():
+            path.chmod(0o700 if path.is_dir() else 0o600)
+            sync(path)

@@ -1,0 +1,72 @@
+"""The journal's format: one JSON object a line, the first of which carries the format version."""
+
+import json
+from dataclasses import dataclass
+from typing import get_args
+
+from amibisect.core.codec import from_json_value, to_json_value
+from amibisect.core.errors import UsageError
+from amibisect.store.events import Event, RunStarted
+from amibisect.store.state import RunState
+
+JOURNAL_FORMAT = 1
+
+_EVENTS: dict[str, type[Event]] = {kind.__name__: kind for kind in get_args(Event)}
+
+
+class DamagedJournal(UsageError):
+    pass
+
+
+@dataclass(frozen=True)
+class Replay:
+    state: RunState
+    torn: bytes  # the start of a last record that was never finished
+
+
+def encode(event: Event, at: float) -> bytes:
+    version = {"format": JOURNAL_FORMAT} if isinstance(event, RunStarted) else {}
+    record = {**version, "event": type(event).__name__, "at": at, **to_json_value(event)}
+    return json.dumps(record, separators=(",", ":")).encode() + b"\n"
+
+
+def replay(data: bytes, name: str) -> Replay:
+    """`name` is the journal's path, for messages."""
+    lines = data.splitlines(keepends=True)
+    torn = lines.pop() if lines and not _is_whole(lines[-1]) else b""
+    state = None
+    for number, line in enumerate(lines, start=1):
+        if not line.strip():
+            continue
+        try:
+            event, at = _decode(line, name)
+            if state is not None:
+                state.apply(event, at)
+            elif isinstance(event, RunStarted):
+                state = RunState.of(event.plan)
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            raise DamagedJournal(
+                f"{name}, line {number}, is damaged. The file was left as it is.",
+                "Restore it from a copy. `amibisect cleanup --run RUN` ends the run's instances.",
+            ) from error
+    if state is None:
+        raise DamagedJournal(f"{name} holds no plan, so it launched nothing.", "Start a new run.")
+    return Replay(state, torn)
+
+
+def _is_whole(line: bytes) -> bool:
+    try:
+        return not line.strip() or isinstance(json.loads(line), dict)
+    except ValueError:
+        return False
+
+
+def _decode(line: bytes, name: str) -> tuple[Event, float]:
+    record = json.loads(line)
+    if record.get("format", JOURNAL_FORMAT) > JOURNAL_FORMAT:
+        raise DamagedJournal(
+            f"{name} has format {record['format']}, and this amibisect reads {JOURNAL_FORMAT}.",
+            "Upgrade amibisect.",
+        )
+    event: Event = from_json_value(_EVENTS[record["event"]], record)
+    return event, float(record["at"])

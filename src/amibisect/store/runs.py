@@ -1,0 +1,104 @@
+"""A folder of runs."""
+
+import secrets
+from collections.abc import Callable, Mapping
+from datetime import UTC, datetime
+from pathlib import Path
+
+from amibisect.core.clock import Clock, SystemClock
+from amibisect.core.errors import AmibisectError, UsageError
+from amibisect.core.plan import RunPlan
+from amibisect.core.text import did_you_mean
+from amibisect.store import journal
+from amibisect.store.events import RunStarted
+from amibisect.store.files import storage_error, sync, write_private
+from amibisect.store.open_run import OpenRun
+from amibisect.store.stored_run import INPUTS, JOURNAL, StoredRun
+
+CHILD_MARK = "."  # RUN.SUFFIX is a run that RUN started
+
+
+def new_run_id(now: float) -> str:
+    return f"{datetime.fromtimestamp(now, UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
+
+
+class Store:
+    def __init__(self, folder: Path, clock: Clock | None = None) -> None:
+        self.folder = folder
+        self._runs = folder / "runs"
+        self._clock = clock or SystemClock()
+
+    def create(self, plan: RunPlan, inputs: Mapping[str, bytes]) -> OpenRun:
+        """The journal appears last, so a run that is listed has its inputs."""
+        folder = self._runs / plan.run
+        try:
+            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            for each in (self._runs, folder, folder / INPUTS, folder / "trials"):
+                each.mkdir(mode=0o700, exist_ok=True)
+            for sha256, content in inputs.items():
+                write_private(folder / INPUTS / sha256, content)
+            write_private(folder / JOURNAL, journal.encode(RunStarted(plan), plan.created_at))
+            for each in (folder / INPUTS, folder, self._runs):
+                sync(each)
+        except OSError as error:
+            raise storage_error(self.folder, error) from error
+        return OpenRun(folder, self._clock)
+
+    def open(self, name: str | None) -> OpenRun:
+        return OpenRun(self._runs / self.resolve(name), self._clock)
+
+    def read(self, name: str | None) -> StoredRun:
+        return self._read(self.resolve(name))
+
+    def runs(self, unreadable: Callable[[AmibisectError], None] | None = None) -> list[StoredRun]:
+        """Oldest first. One damaged run does not hide the others."""
+        found = []
+        for name in self.names():
+            try:
+                found.append(self._read(name))
+            except AmibisectError as error:
+                if unreadable:
+                    unreadable(error)
+        return found
+
+    def names(self) -> list[str]:
+        """Oldest first."""
+        folders = [path.parent for path in self._runs.glob(f"*/{JOURNAL}")]
+        return [folder.name for folder in sorted(folders, key=_age)]
+
+    def resolve(self, name: str | None) -> str:
+        """The run with this id or this unique start of one, or else the latest."""
+        names = self.names()
+        if not names:
+            raise UsageError(
+                f"There is no run in {self.folder}.",
+                "Start one with `amibisect run`, or name another store with --store.",
+            )
+        if name in names:
+            return str(name)
+        parents = [each for each in names if CHILD_MARK not in each] or names
+        if name in (None, "latest"):
+            return parents[-1]
+        matches = [each for each in parents if each.startswith(str(name))]
+        if len(matches) == 1:
+            return matches[0]
+        if matches:
+            raise UsageError(f"{name!r} fits {len(matches)} runs.", "`amibisect runs` lists them.")
+        raise UsageError(
+            f"There is no run {name!r} in {self.folder}.", did_you_mean(str(name), names[-10:])
+        )
+
+    def _read(self, name: str) -> StoredRun:
+        path = self._runs / name / JOURNAL
+        try:
+            replayed = journal.replay(path.read_bytes(), str(path))
+        except OSError as error:
+            raise storage_error(self.folder, error) from error
+        notice = f"The last record of {path} was cut short, and is left out."
+        return StoredRun(path.parent, replayed.state, notice if replayed.torn else None)
+
+
+def _age(folder: Path) -> tuple[str, float]:
+    """Ids start with the second of their making. The inputs folder is written only then."""
+    inputs = folder / INPUTS
+    return folder.name.rpartition("-")[0], inputs.stat().st_mtime if inputs.exists() else 0.0

@@ -1,0 +1,128 @@
+"""What a run's journal adds up to."""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from amibisect.core.conclusion import Conclusion
+from amibisect.core.plan import Placement, RunPlan
+from amibisect.core.trial import Order, Trial
+from amibisect.core.units import HOUR, MINUTE
+from amibisect.store import events
+
+SHORTEST_BILL = MINUTE
+# The timer counts whole minutes, and the operating system takes time to power off.
+SHUTDOWN_SLACK = 2 * MINUTE
+
+
+@dataclass(frozen=True)
+class HostRecord:
+    id: str
+    order: Order  # what it was obtained for
+    requested_at: float
+    hourly_usd: float = 0.0
+    deadline: float = math.inf
+    launch: events.LaunchIntended | None = None
+    instance_id: str | None = None
+    reached_at: float | None = None
+    ended_at: float | None = None
+    connect: str | None = None  # set once the host is kept for debugging
+    running: events.TrialStarted | None = None
+    last_trial: Trial | None = None
+
+    @property
+    def placement(self) -> Placement | None:
+        return self.launch.placement if self.launch else None
+
+    @property
+    def kept(self) -> bool:
+        return self.connect is not None
+
+    def cost_until(self, moment: float) -> float:
+        """Counted from the request, which is a little before EC2 starts to bill."""
+        if not self.hourly_usd:
+            return 0.0
+        end = min(moment, self.deadline + SHUTDOWN_SLACK)
+        seconds = (end if self.ended_at is None else self.ended_at) - self.requested_at
+        return max(seconds, SHORTEST_BILL) * self.hourly_usd / HOUR
+
+
+@dataclass
+class RunState:
+    plan: RunPlan
+    budget: float
+    updated_at: float
+    trials: list[Trial] = field(default_factory=list)
+    hosts: dict[str, HostRecord] = field(default_factory=dict)
+    conclusion: Conclusion | None = None
+    stop_reason: str | None = None
+    trials_at_last_stop: int = 0
+    records: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, plan: RunPlan) -> "RunState":
+        return cls(plan, plan.budget, plan.created_at)
+
+    @property
+    def all_hosts(self) -> list[HostRecord]:
+        """A copy, as other threads add hosts."""
+        return list(self.hosts.values())
+
+    @property
+    def live_hosts(self) -> list[HostRecord]:
+        """Those that the run still has to end."""
+        return [host for host in self.all_hosts if host.ended_at is None and not host.kept]
+
+    @property
+    def boots(self) -> int:
+        return sum(host.instance_id is not None for host in self.all_hosts)
+
+    def cost(self, now: float) -> float:
+        """Spent so far. A kept host counts in full, since nothing ends it early."""
+        return sum(host.cost_until(math.inf if host.kept else now) for host in self.all_hosts)
+
+    def committed(self) -> float:
+        """What the run costs if every live host lasts until its deadline."""
+        return self.cost(math.inf)
+
+    def apply(self, event: events.Event, at: float) -> None:
+        self.updated_at = at
+        match event:
+            case events.RunResumed(budget):
+                self.budget, self.stop_reason = budget, None
+            case events.Concluded(conclusion):
+                self.conclusion = conclusion
+            case events.Stopped(reason):
+                self.stop_reason, self.trials_at_last_stop = reason, len(self.trials)
+            case events.Recorded(key, value):
+                self.records[key] = value
+            case events.TrialFinished(trial):
+                self.trials.append(trial)
+                if trial.host in self.hosts:
+                    self._update(trial.host, running=None, last_trial=trial)
+            case _:
+                self._apply_to_host(event, at)
+
+    def _apply_to_host(self, event: events.Event, at: float) -> None:
+        match event:
+            case events.LaunchIntended(host=host):
+                self.hosts[host] = HostRecord(
+                    host, event.order, at, event.hourly_usd, event.deadline, event
+                )
+            case events.LaunchRefused(host):
+                del self.hosts[host]
+            case events.HostLaunched(host, instance_id):
+                self._update(host, instance_id=instance_id)
+            case events.HostReached(host):
+                self._update(host, reached_at=at)
+            case events.DeadlineMoved(host, deadline):
+                self._update(host, deadline=deadline)
+            case events.HostKept(host, connect):
+                self._update(host, connect=connect)
+            case events.HostEnded(host, billed_until):
+                self._update(host, ended_at=billed_until, running=None)
+            case events.TrialStarted(host=host):
+                self._update(host, running=event)
+
+    def _update(self, host: str, **changes: Any) -> None:
+        self.hosts[host] = replace(self.hosts[host], **changes)

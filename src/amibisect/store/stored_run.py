@@ -1,0 +1,42 @@
+"""One run's folder, for reading."""
+
+import fcntl
+from dataclasses import dataclass
+from pathlib import Path
+
+from amibisect.core.reproducer import InputFile
+from amibisect.core.trial import Trial
+from amibisect.store.state import RunState
+
+JOURNAL = "journal.jsonl"
+INPUTS = "inputs"
+LOCK = "lock"
+
+
+@dataclass
+class StoredRun:
+    folder: Path
+    state: RunState
+    notice: str | None = None  # what the user should know about the journal's condition
+
+    @property
+    def inputs(self) -> Path:
+        return self.folder / INPUTS
+
+    def input_path(self, file: InputFile) -> Path:
+        return self.inputs / file.sha256
+
+    def trial_folder(self, trial: Trial | str) -> Path:
+        return self.folder / "trials" / (trial if isinstance(trial, str) else trial.id)
+
+    @property
+    def in_use(self) -> bool:
+        """Whether a process is working on this run."""
+        try:
+            with (self.folder / LOCK).open("rb") as lock:
+                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+        except OSError:
+            return False
+        return False
