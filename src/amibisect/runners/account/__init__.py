@@ -1,0 +1,1 @@
+"""The AWS account: preparing it, checking it before a launch, and removing what runs left."""

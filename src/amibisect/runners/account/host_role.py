@@ -1,0 +1,119 @@
+"""Whether a host's role lets it register with SSM and read the reproducer's secrets."""
+
+from collections.abc import Sequence
+
+from amibisect.core.aws import Aws, AwsError
+from amibisect.core.errors import BlockedError, UsageError
+from amibisect.core.plan import LaunchSettings
+from amibisect.runners.account.names import HOST_ROLE_PATH, SECRETS_PATH
+from amibisect.runners.account.permissions import arn_in, denied_actions
+from amibisect.runners.account.problems import Problems
+
+_GET_A_PROFILE = "Run `amibisect setup`, or pass --instance-profile."
+_DEFAULT_ROLE_SETTING = "/ssm/managed-instance/default-ec2-instance-management-role"
+
+
+def check_host_role(
+    aws: Aws, launch: LaunchSettings, secrets: Sequence[str], problems: Problems
+) -> None:
+    if launch.instance_profile:
+        with problems.optional("the instance profile"):
+            role = _role_of(aws, launch.instance_profile)
+            if f":role{HOST_ROLE_PATH}" in role:
+                _check_secret_paths(secrets, problems)
+            else:
+                with problems.optional("the instance role's policies"):
+                    _check_policies(aws, role, launch, secrets, problems)
+    elif secrets:
+        problems.error("A host needs an instance profile to read a --secret.", _GET_A_PROFILE)
+    elif launch.via == "ssm":
+        _check_default_management(aws, problems)
+    for name in secrets:
+        with problems.optional("that the secrets exist"):
+            _require_parameter(aws, name)
+
+
+def _role_of(aws: Aws, profile: str) -> str:
+    name = profile.rpartition("/")[2]
+    try:
+        reply = aws.call("iam", "GetInstanceProfile", attempts=2, InstanceProfileName=name)
+    except AwsError as error:
+        if error.code not in ("NoSuchEntity", "ValidationError"):
+            raise
+        raise UsageError(
+            f"The account has no instance profile {profile}.",
+            "Give the profile's name, which may differ from its role's, or run `amibisect setup`.",
+        ) from error
+    if not (roles := reply["InstanceProfile"]["Roles"]):
+        raise BlockedError(f"The instance profile {name} holds no role.", "Add one to it.")
+    return str(roles[0]["Arn"])
+
+
+def _check_secret_paths(secrets: Sequence[str], problems: Problems) -> None:
+    for name in secrets:
+        if not _parameter_path(name).startswith(SECRETS_PATH):
+            problems.error(
+                f"Hosts may read only parameters under {SECRETS_PATH}, and {name} is not one.",
+                "Store the secret there.",
+                usage=True,
+            )
+
+
+def _check_policies(
+    aws: Aws, role: str, launch: LaunchSettings, secrets: Sequence[str], problems: Problems
+) -> None:
+    account, name = role.split(":")[4], role.rpartition("/")[2]
+
+    def may_read(parameter: str) -> bool:
+        arn = arn_in(aws, account, "ssm", f"parameter{_parameter_path(parameter)}")
+        return not denied_actions(aws, role, ["ssm:GetParameter"], arn)
+
+    registering = ["ssm:UpdateInstanceInformation", "ssmmessages:OpenControlChannel"]
+    if launch.via == "ssm" and (denied := denied_actions(aws, role, registering)):
+        problems.warn(
+            f"The role {name} seems not to allow {', '.join(denied)}, so SSM may never see a host.",
+            "Add them, or use the profile from `amibisect setup`.",
+        )
+    if unreadable := [each for each in secrets if not may_read(each)]:
+        problems.warn(
+            f"The role {name} seems unable to read {', '.join(unreadable)}.",
+            "Allow it ssm:GetParameter on them.",
+        )
+    if may_read("/any/other/parameter"):
+        problems.warn(
+            f"The role {name} seems to let a reproducer read every parameter in the account.",
+            f"The profile from `amibisect setup` reads only those under {SECRETS_PATH}.",
+        )
+
+
+def _check_default_management(aws: Aws, problems: Problems) -> None:
+    missing = "Hosts have no instance profile"
+    with problems.optional("Default Host Management"):
+        reply = aws.call("ssm", "GetServiceSetting", attempts=1, SettingId=_DEFAULT_ROLE_SETTING)
+        if reply["ServiceSetting"].get("SettingValue") in (None, "", "$None"):
+            problems.error(f"{missing}, so SSM cannot reach them.", _GET_A_PROFILE)
+        else:
+            problems.note(f"{missing}, so SSM will use Default Host Management.")
+        return
+    problems.warn(
+        f"{missing}, so SSM can reach them only if Default Host Management is on.", _GET_A_PROFILE
+    )
+
+
+def _require_parameter(aws: Aws, name: str) -> None:
+    """By its description, so that the value never comes to this machine."""
+    if name.startswith(("arn:", "/aws/")):  # shared and referenced parameters are not listed
+        return
+    only = [{"Key": "Name", "Option": "Equals", "Values": [name.partition(":")[0]]}]
+    if not any(
+        aws.items("ssm", "DescribeParameters", "Parameters", attempts=2, ParameterFilters=only)
+    ):
+        raise UsageError(
+            f"Parameter Store in {aws.region} has no {name}.",
+            "Create it with `aws ssm put-parameter --type SecureString`.",
+        )
+
+
+def _parameter_path(name: str) -> str:
+    """From a name or an ARN, with or without a :version."""
+    return "/" + name.split(":parameter/")[-1].partition(":")[0].lstrip("/")

@@ -1,0 +1,16 @@
+"""Names that the stack, the policy and the checks must agree on."""
+
+STACK = "amibisect"
+HOST_ROLE_PATH = "/amibisect/hosts/"
+SECRETS_PATH = "/amibisect/"
+
+
+def partition_of(region: str) -> str:
+    if region.startswith("cn-"):
+        return "aws-cn"
+    return "aws-us-gov" if region.startswith("us-gov-") else "aws"
+
+
+def where(name: str, *values: str) -> dict[str, object]:
+    """One entry of an EC2 `Filters` list. Unlike a list of ids, it tolerates a missing one."""
+    return {"Name": name, "Values": list(values)}

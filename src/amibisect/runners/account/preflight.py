@@ -1,0 +1,140 @@
+"""Everything that can be known about a launch before paying for one."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+
+from amibisect.core.aws import Aws, AwsError
+from amibisect.core.errors import BlockedError, UsageError
+from amibisect.core.plan import LaunchSettings, Offer
+from amibisect.core.target import Image
+from amibisect.runners.account import permissions
+from amibisect.runners.account.host_role import check_host_role
+from amibisect.runners.account.names import STACK
+from amibisect.runners.account.network import Subnet, check_groups, find_subnets
+from amibisect.runners.account.offers import Market
+from amibisect.runners.account.prices import stated_price
+from amibisect.runners.account.problems import Level, Problem, Problems
+from amibisect.runners.account.reservations import Reservation, find_reservation
+from amibisect.runners.account.routes import reachable_first
+from amibisect.runners.account.stack import find_stack
+
+
+@dataclass(frozen=True)
+class Readiness:
+    account: str | None
+    launch: LaunchSettings  # with the stack's profile and group filled in
+    offers: Mapping[str, Offer]  # only of the instance types that can launch
+    problems: tuple[Problem, ...]  # gravest first
+
+    @property
+    def errors(self) -> tuple[Problem, ...]:
+        return tuple(each for each in self.problems if each.level is Level.ERROR)
+
+    def require(self) -> None:
+        """Raise one error that lists them all."""
+        if not (errors := self.errors):
+            return
+        kind = UsageError if all(each.usage for each in errors) else BlockedError
+        if len(errors) == 1:
+            raise kind(errors[0].text, errors[0].remedy)
+        listed = "".join(f"\n  - {each}" for each in errors)
+        raise kind(f"{len(errors)} problems prevent a launch:{listed}")
+
+
+def check_account(
+    aws: Aws,
+    launch: LaunchSettings,
+    images: Mapping[str, Image | None],
+    *,
+    secrets: Iterable[str] = (),
+    price: float | None = None,
+) -> Readiness:
+    """`images` has one image for each instance type; `secrets` are parameter names."""
+    stated = None if price is None else stated_price(price)
+    problems = Problems()
+    try:
+        identity = aws.call("sts", "GetCallerIdentity", attempts=4)
+    except AwsError as error:  # needs no permission, so nothing else would work either
+        problems.error(error.cause, error.remedy)
+        return Readiness(None, launch, {}, tuple(problems))
+
+    subnets = _usable_subnets(aws, launch, problems)
+    vpc = subnets[0].vpc if subnets else None
+    with problems.optional(f"for the {STACK} stack"):
+        launch = _with_stack(aws, launch, vpc, problems)
+    if launch.security_groups:
+        with problems.optional("the security groups"):
+            check_groups(aws, launch, vpc, problems)
+    check_host_role(aws, launch, sorted(set(secrets)), problems)
+    with problems.optional("your permission to list instances"):
+        permissions.check_listing(aws, problems)
+    with problems.optional("your permissions on a running host"):
+        permissions.check_control(aws, identity["Arn"], launch, problems)
+
+    reservation = _reservation(aws, launch, problems)
+    market = Market(aws, launch, subnets, reservation, stated, sole_type=len(images) == 1)
+    offers = {}
+    for instance_type, image in images.items():
+        if offer := _check_type(market, instance_type, image, problems):
+            offers[instance_type] = offer
+    return Readiness(identity["Account"], launch, offers, tuple(problems))
+
+
+def _check_type(
+    market: Market, instance_type: str, image: Image | None, problems: Problems
+) -> Offer | None:
+    own = Problems(instance_type)
+    offer = None
+    with own.required():
+        offer = market.offer(instance_type, image, own)
+    with own.optional("your permission to launch"):
+        permissions.check_launch(market.aws, market.launch, instance_type, image, offer, own)
+    problems.extend(own)
+    return None if own.has_error else offer
+
+
+def _usable_subnets(aws: Aws, launch: LaunchSettings, problems: Problems) -> list[Subnet]:
+    subnets = []
+    with problems.required():
+        subnets = find_subnets(aws, launch.subnets)
+        with problems.optional("the route to the hosts"):
+            subnets = reachable_first(aws, launch, subnets, problems)
+    return subnets
+
+
+def _with_stack(
+    aws: Aws, launch: LaunchSettings, vpc: str | None, problems: Problems
+) -> LaunchSettings:
+    stack = find_stack(aws)
+    if stack is None or not stack.usable:
+        state = f"is {stack.status}" if stack else "is not deployed"
+        problems.note(
+            f"The {STACK} stack {state} in {aws.region}, so no sweep would end a hung host.",
+            "`amibisect setup` deploys it.",
+        )
+        return launch
+    groups = launch.security_groups
+    # The stack's group lets nothing in, which would lock SSH out.
+    if not groups and launch.via == "ssm" and vpc and stack.outputs.get("VpcId") == vpc:
+        groups = (stack.outputs["SecurityGroup"],)
+    profile = launch.instance_profile or stack.outputs["InstanceProfile"]
+    return replace(launch, instance_profile=profile, security_groups=groups)
+
+
+def _reservation(aws: Aws, launch: LaunchSettings, problems: Problems) -> Reservation | None:
+    if not launch.capacity_reservation:
+        return None
+    if launch.spot:
+        problems.error(
+            "A Spot instance cannot use a capacity reservation.",
+            "Leave out --spot or --capacity-reservation.",
+            usage=True,
+        )
+    with problems.optional("the capacity reservation"):
+        found = find_reservation(aws, launch.capacity_reservation)
+        if not found.free:
+            problems.warn(f"Every instance of {found.id} is in use, so a launch will wait.")
+        if found.capacity_block:
+            problems.note(f"{found.id} is prepaid, but its hours still count against the budget.")
+        return found
+    return None

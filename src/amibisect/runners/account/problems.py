@@ -1,0 +1,78 @@
+"""What the checks of an account find. They are collected, so that one pass reports them all."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from enum import StrEnum
+
+from amibisect.core.aws import AwsError
+from amibisect.core.errors import AmibisectError, UsageError
+
+
+class Level(StrEnum):
+    ERROR = "error"  # AWS itself said that the launch cannot work
+    WARNING = "warning"  # inferred, so it may be wrong
+    NOTE = "note"
+
+
+@dataclass(frozen=True)
+class Problem:
+    level: Level
+    text: str
+    remedy: str = ""
+    instance_type: str | None = None  # set when other types are unaffected
+    usage: bool = False  # the command is at fault, not the account
+
+    def __str__(self) -> str:
+        return f"{self.text} {self.remedy}".strip()
+
+
+class Problems:
+    def __init__(self, instance_type: str | None = None) -> None:
+        self._instance_type = instance_type
+        self._found: list[Problem] = []
+
+    def __iter__(self) -> Iterator[Problem]:
+        """Gravest first, each once."""
+        return iter(
+            sorted(dict.fromkeys(self._found), key=lambda each: list(Level).index(each.level))
+        )
+
+    @property
+    def has_error(self) -> bool:
+        return any(each.level is Level.ERROR for each in self._found)
+
+    def extend(self, others: "Problems") -> None:
+        self._found.extend(others)
+
+    def error(self, text: str, remedy: str, *, usage: bool = False) -> None:
+        self._add(Problem(Level.ERROR, text, remedy, usage=usage))
+
+    def warn(self, text: str, remedy: str = "") -> None:
+        self._add(Problem(Level.WARNING, text, remedy))
+
+    def note(self, text: str, remedy: str = "") -> None:
+        self._add(Problem(Level.NOTE, text, remedy))
+
+    @contextmanager
+    def required(self) -> Iterator[None]:
+        """Around a look-up that no launch can do without: its failure is an error."""
+        try:
+            yield
+        except AmibisectError as error:
+            self.error(error.cause, error.remedy, usage=isinstance(error, UsageError))
+
+    @contextmanager
+    def optional(self, subject: str) -> Iterator[None]:
+        """Around a check of `subject`: if AWS refuses or fails to answer, that is a note."""
+        with self.required():
+            try:
+                yield
+            except AwsError as error:
+                how = "was denied" if error.denied else f"gave no answer ({error.code})"
+                self._found.append(
+                    Problem(Level.NOTE, f"Could not check {subject}: {error.action} {how}.")
+                )
+
+    def _add(self, problem: Problem) -> None:
+        self._found.append(replace(problem, instance_type=self._instance_type))
