@@ -1,6 +1,7 @@
 """What diagnosis says about a log or a host."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, replace
 from enum import StrEnum
 
 
@@ -19,3 +20,17 @@ class Finding:
     cause: str  # what is suspected
     next: str
     hardware: bool = False  # points at this host, not at its release
+
+
+def finding_document(finding: Finding) -> dict[str, object]:
+    return asdict(finding) | {"evidence": list(finding.evidence)}
+
+
+def merged(findings: Iterable[Finding]) -> list[Finding]:
+    """One finding for each id, errors first. The earliest of the gravest keeps its wording."""
+    by_id: dict[str, Finding] = {}
+    for finding in sorted(findings, key=lambda each: list(Severity).index(each.severity)):
+        first = by_id.get(finding.id, finding)
+        evidence = tuple(dict.fromkeys(first.evidence + finding.evidence))
+        by_id[finding.id] = replace(first, evidence=evidence)
+    return list(by_id.values())

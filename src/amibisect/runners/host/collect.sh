@@ -1,0 +1,160 @@
+#!/bin/sh
+# Usage: collect.sh OUTDIR
+# Records the state of this host and changes nothing on it. Each probe leaves NAME.out and
+# NAME.err in OUTDIR, and a line "NAME EXIT_CODE" in OUTDIR/status. Always exits 0.
+
+out=$1
+root=${AMIBISECT_ROOT:-}
+limit=${AMIBISECT_PROBE_SECONDS:-20}
+running=
+export LC_ALL=C
+
+[ -d "$out" ] || mkdir -p "$out" || exit 0
+printf '%s\n' "$root" >"$out/root"
+: >"$out/status"
+
+finished() {
+    printf '%s %s\n' "$1" "$2" >>"$out/status"
+}
+
+not_run() {
+    printf '%s\n' "$2" >"$out/$1.err"
+    finished "$1" 127
+}
+
+# A process stuck in a sick driver survives SIGKILL, but `timeout` sends that signal to its whole
+# group, itself included. So waiting for `timeout` always ends, and no pipe is left held open.
+probe() {
+    name=$1
+    shift
+    if command -v "$1" >/dev/null; then
+        timeout -k 1 "$limit" "$@" </dev/null >"$out/$name.out" 2>"$out/$name.err" &
+        running="$running $name:$!"
+    else
+        not_run "$name" "${1##*/} is not installed"
+    fi
+}
+
+await() {
+    for job in "$@"; do
+        wait "${job#*:}" 2>/dev/null
+        finished "${job%:*}" $?
+    done
+}
+
+# One process reads a whole set of files, each under a line "==> PATH <==".
+probe_files() {
+    name=$1
+    shift
+    for path in "$@"; do
+        shift
+        [ -f "$path" ] && set -- "$@" "$path"
+    done
+    if [ $# -gt 0 ]; then
+        probe "$name" head -v -c 65536 "$@"
+    else
+        finished "$name" 0
+    fi
+}
+
+list_nvidia_devices() {
+    for device in "$root"/sys/bus/pci/devices/*; do
+        read -r vendor <"$device/vendor" || continue
+        [ "$vendor" = 0x10de ] || continue
+        read -r class <"$device/class"
+        read -r model <"$device/device"
+        printf '%s %s %s\n' "${device##*/}" "$class" "$model"
+    done 2>/dev/null
+}
+
+list_paths() {
+    for path in "$@"; do
+        [ -e "$path" ] && printf '%s\n' "${path#"$root"}"
+    done
+}
+
+gpu_lines() {
+    while IFS= read -r line; do
+        case $line in
+        *NVRM* | *nvidia* | *SXid* | *request_free_mem_region*) printf '%s\n' "$line" ;;
+        esac
+    done
+}
+
+# Asking rpm on Debian would create an empty database, and report no packages.
+if [ -s "$root/var/lib/dpkg/status" ]; then
+    # shellcheck disable=SC2016 # these are dpkg's variables
+    probe dpkg dpkg-query --admindir="$root/var/lib/dpkg" -W -f \
+        '${Package}\t${Version}\t${Architecture}\t${source:Package}\t${db-fsys:Last-Modified}\t${Status}\n'
+else
+    probe rpm rpm --root "${root:-/}" -qa --qf \
+        '%{NAME}\t%{EPOCH}\t%{VERSION}\t%{RELEASE}\t%{ARCH}\t%{SOURCERPM}\t%{INSTALLTIME}\n'
+fi
+probe dkms dkms status
+probe modinfo modinfo nvidia
+probe fabric-manager nv-fabricmanager --version
+probe container-toolkit nvidia-ctk --version
+if [ -x "$root/usr/local/cuda/bin/nvcc" ]; then
+    probe nvcc "$root/usr/local/cuda/bin/nvcc" --version
+else
+    probe nvcc nvcc --version
+fi
+unhurried=$running
+running=
+
+# These come before nvidia-smi, which may create device files and add to the logs.
+probe_files files \
+    "$root/etc/os-release" "$root/etc/eks/release" \
+    "$root/proc/sys/kernel/osrelease" "$root/proc/cmdline" "$root/proc/modules" \
+    "$root/proc/uptime" "$root"/etc/modprobe.d/*.conf "$root"/usr/lib/modprobe.d/*nvidia*.conf \
+    "$root/etc/nvidia-container-runtime/config.toml" "$root/etc/containerd/config.toml" \
+    "$root"/etc/containerd/conf.d/*.toml "$root/etc/docker/daemon.json" \
+    "$root/usr/share/nvidia/nvswitch/fabricmanager.cfg" "$root/etc/nvidia/fabricmanager.cfg" \
+    "$root"/etc/yum.repos.d/*.repo "$root"/etc/dnf/modules.d/*.module \
+    "$root/etc/dnf/plugins/versionlock.list" "$root/etc/yum/pluginconf.d/versionlock.list" \
+    "$root/etc/dnf/vars/releasever" "$root/etc/yum/vars/releasever" \
+    "$root/etc/apt/sources.list" "$root"/etc/apt/sources.list.d/*.list \
+    "$root"/etc/apt/sources.list.d/*.sources
+# Apart from the rest, because reading these can stall.
+probe_files driver-files \
+    "$root/proc/driver/nvidia/version" "$root/proc/driver/nvidia/params" \
+    "$root"/proc/driver/nvidia/gpus/*/information \
+    "$root"/sys/class/infiniband/*/device/p2p "$root"/sys/class/infiniband/*/device/vpd
+probe units systemctl show --no-pager \
+    --property=Id,LoadState,ActiveState,SubState,UnitFileState,InactiveExitTimestampMonotonic \
+    nvidia-fabricmanager.service nvidia-persistenced.service nvidia-kmod-load.service \
+    nvidia-imex.service containerd.service docker.service '*nvidia*.service'
+probe journal journalctl -b -q --no-pager -n 100 \
+    -u nvidia-fabricmanager.service -u nvidia-kmod-load.service
+probe kernel-log dmesg
+# cloud-init writes these once, on the first boot of an instance.
+set -- "$root"/var/lib/cloud/instance/sem/*
+[ -e "$1" ] && probe first-boot stat -c %Y "$@"
+
+if [ -d "$root/sys/bus/pci/devices" ]; then
+    list_nvidia_devices >"$out/pci.out"
+    finished pci 0
+else
+    not_run pci "/sys/bus/pci is not mounted"
+fi
+list_paths "$root/sys/module/nvidia" "$root"/proc/driver/nvidia-nvswitch/devices/* \
+    "$root"/dev/nvidia-caps-imex-channels/channel0 "$root"/etc/cdi/* "$root"/var/run/cdi/* \
+    "$root/sys/fs/cgroup/cgroup.controllers" "$root"/usr/lib64/libcuda.so.*.* \
+    "$root"/usr/lib/*-linux-gnu/libcuda.so.*.* >"$out/paths.out"
+finished paths 0
+# shellcheck disable=SC2086 # a list of words
+await $running
+running=
+
+if [ -s "$out/pci.out" ] && [ ! -e "$root/proc/driver/nvidia/version" ]; then
+    not_run nvidia-smi "nvidia-smi was not run, because it would try to load the driver"
+else
+    probe nvidia-smi nvidia-smi -q
+fi
+if [ -s "$out/kernel-log.out" ]; then
+    kept=$(gpu_lines <"$out/kernel-log.out" | tail -n 200)
+    printf '%s\n' "$kept" >"$out/kernel-log.out"
+fi
+# shellcheck disable=SC2086 # a list of words
+await $running $unhurried
+exit 0
