@@ -1,0 +1,77 @@
+"""Public documents from upstream, cached. Nothing here fails: a caller can do without them."""
+
+import gzip
+import hashlib
+import io
+import os
+import tempfile
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from http.client import HTTPException
+from pathlib import Path
+from urllib.request import Request, urlopen
+
+from platformdirs import user_cache_path
+
+from amibisect import __version__
+from amibisect.core.clock import Clock
+from amibisect.core.text import decode_text
+
+FRESH_SECONDS = 6 * 3600
+RETRY_SECONDS = 600
+_SILENCE_SECONDS = 3.0
+_TOTAL_SECONDS = 10.0
+_LARGEST = 32 * 1024**2
+
+
+def fetch_cached(url: str, clock: Clock, usable: Callable[[str], bool]) -> str | None:
+    """The document, from the cache while that is fresh or when upstream gives nothing usable."""
+    cached = user_cache_path("amibisect") / hashlib.sha256(url.encode()).hexdigest()[:24]
+    failed = cached.with_suffix(".failed")  # spares the next commands the same wait
+    if not (_younger(cached, FRESH_SECONDS, clock) or _younger(failed, RETRY_SECONDS, clock)):
+        text = download(url, clock)
+        if text is not None and usable(text):
+            _save(cached, text, clock)
+            return text
+        _save(failed, "", clock)
+    with suppress(OSError):
+        text = decode_text(cached.read_bytes())
+        return text if usable(text) else None
+    return None
+
+
+def download(url: str, clock: Clock) -> str | None:
+    headers = {"Accept-Encoding": "gzip", "User-Agent": f"amibisect/{__version__}"}
+    deadline = clock.now() + _TOTAL_SECONDS
+    body = bytearray()
+    try:
+        with urlopen(Request(url, headers=headers), timeout=_SILENCE_SECONDS) as reply:
+            while chunk := reply.read1(1 << 16):
+                body += chunk
+                if len(body) > _LARGEST or clock.now() > deadline:
+                    return None
+            if reply.length:  # the connection ended before the announced length
+                return None
+            if reply.headers.get("Content-Encoding") == "gzip":
+                body[:] = gzip.GzipFile(fileobj=io.BytesIO(body)).read(_LARGEST + 1)
+    except (OSError, HTTPException, EOFError, ValueError, zlib.error):
+        return None
+    return decode_text(bytes(body)) if len(body) <= _LARGEST else None
+
+
+def _younger(path: Path, seconds: float, clock: Clock) -> bool:
+    try:
+        return abs(clock.now() - path.stat().st_mtime) < seconds
+    except OSError:
+        return False
+
+
+def _save(path: Path, text: str, clock: Clock) -> None:
+    with suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+            partial = Path(folder, path.name)
+            partial.write_text(text, "utf-8")
+            os.utime(partial, (clock.now(), clock.now()))
+            partial.replace(path)
