@@ -54,9 +54,9 @@ def split_sections(changelog: str) -> list[Section]:
     return sorted(sections, key=lambda section: section.label)
 
 
-def listed_changes(section: Section) -> tuple[tuple[str, str], ...]:
+def listed_changes(text: str) -> tuple[tuple[str, str], ...]:
     """The title and address of each pull request."""
-    return tuple(_CHANGE.findall(section.text))
+    return tuple(_CHANGE.findall(text))
 
 
 def gpu_releases(section: Section) -> Iterator[PublishedRelease]:

@@ -23,7 +23,6 @@ class Family:
     owner: str  # in most commercial regions
     release_page: str
     regional_owners: Mapping[str, str] = field(default_factory=dict)
-    ssh_user: str = "ec2-user"
     has_notes: bool = False  # whether the EKS changelog covers it
 
     @property
@@ -90,7 +89,6 @@ def _deep_learning(name: str, system: str) -> Family:
         parameter=f"deeplearning/ami/{{arch}}/base-oss-nvidia-driver-gpu-{slug}/latest/ami-id",
         owner="898082745236",
         release_page="https://docs.aws.amazon.com/dlami/latest/devguide/appendix-ami-release-notes.html",
-        ssh_user="ubuntu" if system.startswith("Ubuntu") else "ec2-user",
     )
 
 

@@ -1,0 +1,90 @@
+"""The EC2 and SSM calls that find images."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from amibisect.core.aws import Aws, AwsError
+from amibisect.core.target import Image
+from amibisect.releases.families import Series
+
+_IDS_PER_CALL = 100
+_OPTIONAL_ATTEMPTS = 2
+
+
+def search_images(aws: Aws, globs: Sequence[str], owner: str) -> list[Image]:
+    """The owner's available images, deprecated ones included, in order of creation."""
+    entries = aws.items(
+        "ec2",
+        "DescribeImages",
+        "Images",
+        Owners=[owner],
+        Filters=[{"Name": "name", "Values": list(globs)}],
+        IncludeDeprecated=True,
+        MaxResults=1000,
+    )
+    available = {entry["ImageId"]: entry for entry in entries if _available(entry)}
+    ordered = sorted(available.values(), key=lambda e: (e.get("CreationDate", ""), e["ImageId"]))
+    return [_image(entry) for entry in ordered]
+
+
+def images_by_id(aws: Aws, image_ids: Sequence[str]) -> dict[str, Image]:
+    """Those of the images that exist and are available."""
+    if len(image_ids) <= _IDS_PER_CALL:
+        try:
+            reply = aws.call(
+                "ec2", "DescribeImages", ImageIds=list(image_ids), IncludeDeprecated=True
+            )
+            return {each["ImageId"]: _image(each) for each in reply["Images"] if _available(each)}
+        except AwsError as error:  # one unknown id fails the whole call
+            if not error.code.startswith("InvalidAMIID"):
+                raise
+        if len(image_ids) == 1:
+            return {}
+    half = len(image_ids) // 2
+    return images_by_id(aws, image_ids[:half]) | images_by_id(aws, image_ids[half:])
+
+
+def published_owner(aws: Aws, series: Series) -> str | None:
+    """The account behind the series' public parameter, which only AWS can write."""
+    try:
+        reply = aws.call("ssm", "GetParameter", attempts=_OPTIONAL_ATTEMPTS, Name=series.parameter)
+    except AwsError as error:
+        if error.signed_out:
+            raise
+        return None
+    newest = images_by_id(aws, [reply["Parameter"]["Value"]])
+    return next((image.owner for image in newest.values()), None)
+
+
+def hides_images(aws: Aws) -> bool:
+    """Whether the account's Allowed AMIs setting removes images from every answer."""
+    try:
+        return aws.call("ec2", "GetAllowedImagesSettings", attempts=1).get("State") == "enabled"
+    except AwsError:
+        return False
+
+
+def _available(entry: dict[str, Any]) -> bool:
+    return bool(entry.get("State", "available") == "available")
+
+
+def _image(entry: dict[str, Any]) -> Image:
+    name = entry.get("Name", "")
+    root = entry.get("RootDeviceName") or Image.root_device
+    volumes = {
+        mapping["DeviceName"]: mapping["Ebs"].get("VolumeSize")
+        for mapping in entry.get("BlockDeviceMappings", ())
+        if "Ebs" in mapping
+    }
+    is_ubuntu = "ubuntu" in f"{name} {entry.get('Description', '')}".lower()
+    return Image(
+        release="",
+        image_id=entry["ImageId"],
+        name=name,
+        owner=entry.get("OwnerId", ""),
+        architecture=entry.get("Architecture") or Image.architecture,
+        root_device=root,
+        root_gib=volumes.get(root) or Image.root_gib,
+        other_devices=tuple(device for device in volumes if device != root),
+        ssh_user="ubuntu" if is_ubuntu else Image.ssh_user,
+    )

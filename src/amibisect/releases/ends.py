@@ -1,0 +1,135 @@
+"""From the ends that a user typed to the images in EC2."""
+
+import difflib
+from collections.abc import Sequence
+from dataclasses import replace
+
+from amibisect.core.aws import Aws
+from amibisect.core.errors import UsageError
+from amibisect.core.target import Image
+from amibisect.releases.discovery import images_with_ids, list_images, missing_image, series_images
+from amibisect.releases.ec2_images import images_by_id
+from amibisect.releases.families import identify
+from amibisect.releases.notes import load_notes
+from amibisect.releases.query import ImageQuery
+from amibisect.releases.typed import (
+    LATEST,
+    TypedRelease,
+    implied_series,
+    nearest_releases,
+    read_typed,
+    release_label,
+)
+
+
+def resolve_range(
+    aws: Aws, query: ImageQuery, first: str | None, last: str | None
+) -> tuple[Image, ...]:
+    """Both ends and all between, oldest first. A file of ids supplies an end that is left out."""
+    if query.amis_file is None and (first is None or last is None):
+        raise UsageError(
+            "A range needs both of its ends.",
+            "Pass --good and --bad; `amibisect releases` lists the choices.",
+        )
+    images, places = _locate(aws, query, [end for end in (first, last) if end is not None])
+    start = 0 if first is None else places[0]
+    stop = len(images) - 1 if last is None else places[-1]
+    if start == stop:
+        raise UsageError(
+            f"Both ends are the same image, {images[start].release}.",
+            "A search needs two releases or more.",
+        )
+    if start > stop:
+        raise UsageError(
+            f"The ends are reversed: {images[start].release} comes after {images[stop].release}.",
+            "To find what broke, --good is the older release. To find what fixed it, --bad is "
+            "the older one, with --find-fix.",
+        )
+    return tuple(images[start : stop + 1])
+
+
+def resolve_one(aws: Aws, query: ImageQuery, typed: str) -> Image:
+    """An id that comes with no family or list stands for itself, whoever owns the image."""
+    image_id = read_typed(typed).image_id
+    if image_id and query == ImageQuery(architecture=query.architecture):
+        return images_with_ids(aws, [image_id], query.architecture)[0]
+    images, places = _locate(aws, query, [typed])
+    return images[places[0]]
+
+
+def _locate(aws: Aws, query: ImageQuery, texts: Sequence[str]) -> tuple[list[Image], list[int]]:
+    ends = [read_typed(text) for text in texts]
+    if query.own_images:
+        images = list_images(aws, query)
+        where = str(query.amis_file or f"the images named {query.name!r}")
+    else:
+        ends = [_named(aws, end) for end in ends]
+        series = implied_series(query, ends, query.architecture)
+        images = series_images(aws, series)
+        where = f"{series} in {aws.region}"
+    return images, [_place(end, images, where) for end in ends]
+
+
+def _named(aws: Aws, end: TypedRelease) -> TypedRelease:
+    """With what an id's name implies. Finding the id in that series then proves its owner."""
+    if end.image_id is None:
+        return replace(end, label=release_label(end))
+    image = images_by_id(aws, [end.image_id]).get(end.image_id)
+    if image is None:
+        raise missing_image(aws, end.image_id)
+    if not identify(image.name):
+        raise UsageError(
+            f"{end.image_id} ({image.name}) belongs to no known family, so its other releases "
+            "cannot be listed.",
+            f"Pass --name GLOB --owner {image.owner}, or list the images with --amis FILE.",
+        )
+    described = f"{end.image_id} ({image.name}, owner {image.owner})"
+    return replace(read_typed(image.name), text=described, image_id=end.image_id)
+
+
+def _place(end: TypedRelease, images: Sequence[Image], where: str) -> int:
+    if end.image_id:
+        matches = [i for i, image in enumerate(images) if image.image_id == end.image_id]
+    else:
+        matches = [i for i, image in enumerate(images) if end.text in (image.release, image.name)]
+        matches = matches or [i for i, image in enumerate(images) if _is_called(image, end)]
+    if not matches and end.label == LATEST:
+        return len(images) - 1
+    if len(matches) > 1:
+        ids = " and ".join(images[index].image_id for index in matches[:2])
+        raise UsageError(f"{end.text} could mean {ids}.", "Give the AMI id.")
+    if not matches:
+        raise _unknown(end, images, where)
+    return matches[0]
+
+
+def _is_called(image: Image, end: TypedRelease) -> bool:
+    if end.k8s and image.k8s and end.k8s != image.k8s:
+        return False
+    if end.series and image.family != end.series.family.name:
+        return False
+    if end.label:
+        return end.label == read_typed(image.release).label
+    return end.text.removeprefix("v") == image.release.removeprefix("v")
+
+
+def _unknown(end: TypedRelease, images: Sequence[Image], where: str) -> UsageError:
+    labels = [image.release for image in images]
+    if end.image_id and end.series:
+        return UsageError(
+            f"{end.text} is named like a release of {where}, but is not one of Amazon's.",
+            "If you trust that owner, pass --name and --owner, or list the images with --amis.",
+        )
+    cause = f"There is no release {end.text} in {where}."
+    if end.image_id:
+        return UsageError(cause, f"The list runs from {labels[0]} to {labels[-1]}.")
+    newest = images[-1]
+    noted = load_notes(online=False).release(
+        newest.family, newest.k8s, newest.architecture, end.label or ""
+    )
+    if noted and noted.withdrawn:
+        cause += f" Amazon {noted.withdrawn} it."
+    names = [image.name for image in images]
+    if not end.label and (close := difflib.get_close_matches(end.text, names, n=2, cutoff=0.8)):
+        return UsageError(cause, f"Did you mean {' or '.join(close)}?")
+    return UsageError(cause, nearest_releases(end.label or end.text, labels))
