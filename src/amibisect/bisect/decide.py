@@ -32,7 +32,11 @@ def decide(
             return unjudged(tally)
         if tally.skipped.issuperset(tally.ends):
             return halving.scout(tally, fleet)
-    return halving.decide(tally, fleet)
+    if settings.deterministic:
+        return halving.decide(tally, fleet)
+    from amibisect.bisect.strategy import statistical  # numpy loads slowly
+
+    return statistical.decide(tally, fleet)
 
 
 def belief(
@@ -42,4 +46,8 @@ def belief(
     tally = Tally(settings, suspicion, observations)
     if not tally.hosts:
         return replace(unjudged(tally), status=Status.STOPPED)
-    return halving.belief(tally)
+    if settings.deterministic:
+        return halving.belief(tally)
+    from amibisect.bisect.strategy import statistical
+
+    return statistical.belief(tally)

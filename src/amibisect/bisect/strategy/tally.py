@@ -93,6 +93,9 @@ class Tally:
         failed = any(host.fails for host in own if host.index == failing)
         return [index for index, seen in ((failing, failed), (passing, passed)) if not seen]
 
+    def boots_of(self, index: int) -> int:
+        return sum(host.index == index for host in self.hosts)
+
     def untested_ends(self) -> list[int]:
         return [end for end in self.ends if end in self.position and end not in self.judged]
 

@@ -1,0 +1,98 @@
+"""The ways a release may fail, and how likely each is before any trial.
+
+A *behaviour* is two rates: the share of boots that are afflicted, and the share of runs that fail
+on an afflicted boot. Flaky per run is (1, p), flaky per boot is (p, 1), and a mix has both below 1.
+"""
+
+from functools import cache, lru_cache
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+
+# Nothing is impossible, so that no sequence of outcomes leaves the model without an explanation.
+SLIP = 1e-9
+
+# Rates, with their weights as a passing release's rate and as a failing one's.
+_RATES, _AS_GOOD, _AS_BAD = np.array(
+    [
+        (0.01, 0.0, 0.02),
+        (0.03, 1.0, 0.1),
+        (0.07, 1.0, 0.3),
+        (0.13, 1.0, 0.6),
+        (0.19, 1.0, 0.8),
+        (0.27, 0.7, 1.0),
+        (0.36, 0.4, 1.2),
+        (0.46, 0.2, 1.2),
+        (0.58, 0.1, 1.2),
+        (0.72, 0.0, 1.0),
+        (0.86, 0.0, 1.0),
+        (0.95, 0.0, 0.6),
+    ]
+).T
+_MIXES = np.array([(0.3, 0.35), (0.3, 0.8), (0.65, 0.35), (0.65, 0.8)])
+
+DETERMINISTIC = 0.12
+MIXED = 0.04
+# For flakiness per run, then per boot: its share of the prior; the share of that in which good
+# releases fail too; and the least odds ratio between bad and good that counts as a change.
+PER_RUN = (0.42, 0.7, 2.0)
+PER_BOOT = (0.42, 0.6, 3.0)
+# Nothing changes: every release passes, every one fails, or all are equally flaky.
+ALL_PASS, ALL_FAIL, ALL_FLAKY = 0.03, 0.04, 0.03
+
+NEVER, ALWAYS = 0, 1
+RUN_FLAKY = slice(2, 2 + len(_RATES))
+BOOT_FLAKY = slice(RUN_FLAKY.stop, RUN_FLAKY.stop + len(_RATES))
+MIXES = slice(BOOT_FLAKY.stop, BOOT_FLAKY.stop + len(_MIXES))
+
+AFFLICTED = np.r_[1, 1, np.ones_like(_RATES), _RATES, _MIXES[:, 0]].clip(SLIP, 1 - SLIP)
+SHOWING = np.r_[0, 1, _RATES, np.ones_like(_RATES), _MIXES[:, 1]].clip(SLIP, 1 - SLIP)
+FAILURE_RATE = AFFLICTED * SHOWING
+
+
+@cache
+def change_prior() -> Floats:
+    """The chance of each pair [good side's behaviour, bad side's], given a change."""
+    prior = np.full((len(SHOWING), len(SHOWING)), SLIP**2)
+    prior[NEVER, ALWAYS] = DETERMINISTIC
+    prior[NEVER, MIXES] = MIXED * 0.8 / len(_MIXES)
+    # A fault of some boots, seen through a reproducer that also fails now and then by itself.
+    prior[RUN_FLAKY, BOOT_FLAKY] = MIXED * 0.2 * _separated(PER_BOOT[2])
+    for kind, (share, noisy, least_ratio) in ((RUN_FLAKY, PER_RUN), (BOOT_FLAKY, PER_BOOT)):
+        prior[NEVER, kind] = share * (1 - noisy) * _AS_BAD / _AS_BAD.sum()
+        prior[kind, kind] = share * noisy * 0.85 * _separated(least_ratio)
+        prior[kind, ALWAYS] = share * noisy * 0.15 * _AS_GOOD / _AS_GOOD.sum()
+    return (prior / float(prior.sum())).clip(SLIP**2)
+
+
+@cache
+def flat_prior() -> Floats:
+    """The chance that nothing changes and every release has this behaviour."""
+    prior = np.full(len(SHOWING), ALL_FLAKY / (len(SHOWING) - 2))
+    prior[NEVER], prior[ALWAYS] = ALL_PASS, ALL_FAIL
+    return prior
+
+
+def _separated(least_ratio: float) -> Floats:
+    odds = _RATES / (1 - _RATES)
+    weights: Floats = np.outer(_AS_GOOD, _AS_BAD) * (odds >= least_ratio * odds[:, None])
+    return weights / float(weights.sum())
+
+
+@lru_cache(maxsize=4096)
+def log_likelihood(fails: int, passes: int) -> Floats:
+    """Of one boot's runs, under each behaviour."""
+    afflicted = np.log(AFFLICTED) + fails * np.log(SHOWING) + passes * np.log1p(-SHOWING)
+    spared = np.log1p(-AFFLICTED) + fails * np.log(SLIP)
+    either: Floats = np.logaddexp(afflicted, spared)
+    return either
+
+
+@lru_cache(maxsize=4096)
+def forecast(fails: int, passes: int, runs: int = 1) -> Floats:
+    """The chance of a failure in a boot's next runs, under each behaviour."""
+    all_pass = log_likelihood(fails, passes + runs) - log_likelihood(fails, passes)
+    return (-np.expm1(all_pass)).clip(0, 1)
