@@ -93,21 +93,18 @@ def check_launch(
             MetadataOptions={"HttpTokens": "required"},
             TagSpecifications=[
                 {"ResourceType": kind, "Tags": tags.as_aws(labels)}
-                for kind in ("instance", "volume")
+                for kind in ("instance", "volume", "network-interface")
             ],
-            **_placed(launch, image, offer),
+            **_placed(launch, offer),
         )
     except AwsError as error:
         _judge_dry_run(error, f"launch {instance_type}", problems)
 
 
-def _placed(launch: LaunchSettings, image: Image | None, offer: Offer | None) -> Mapping[str, Any]:
+def _placed(launch: LaunchSettings, offer: Offer | None) -> Mapping[str, Any]:
     request: dict[str, Any] = {}
     if profile := launch.instance_profile:
         request["IamInstanceProfile"] = {"Arn" if profile.startswith("arn:") else "Name": profile}
-    if image:
-        root = {"DeviceName": image.root_device, "Ebs": {"Encrypted": True, "VolumeType": "gp3"}}
-        request["BlockDeviceMappings"] = [root]
     if launch.spot:
         request["InstanceMarketOptions"] = {"MarketType": "spot"}
     if offer:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from amibisect.core.aws import Aws, AwsError
-from amibisect.core.errors import BlockedError, UsageError
+from amibisect.core.errors import AmibisectError, BlockedError, UsageError
 from amibisect.core.plan import LaunchSettings, Offer
 from amibisect.core.target import Image
 from amibisect.runners.account import permissions
@@ -30,15 +30,19 @@ class Readiness:
     def errors(self) -> tuple[Problem, ...]:
         return tuple(each for each in self.problems if each.level is Level.ERROR)
 
-    def require(self) -> None:
-        """Raise one error that lists them all."""
+    def refusal(self) -> AmibisectError | None:
+        """One error that lists them all."""
         if not (errors := self.errors):
-            return
+            return None
         kind = UsageError if all(each.usage for each in errors) else BlockedError
         if len(errors) == 1:
-            raise kind(errors[0].text, errors[0].remedy)
+            return kind(errors[0].text, errors[0].remedy)
         listed = "".join(f"\n  - {each}" for each in errors)
-        raise kind(f"{len(errors)} problems prevent a launch:{listed}")
+        return kind(f"{len(errors)} problems prevent a launch:{listed}")
+
+    def require(self) -> None:
+        if error := self.refusal():
+            raise error
 
 
 def check_account(

@@ -13,6 +13,11 @@ class Stack:
     status: str
     parameters: Mapping[str, str]
     outputs: Mapping[str, str]
+    description: str
+
+    @property
+    def ours(self) -> bool:
+        return self.description.startswith(f"{STACK}:")
 
     @property
     def busy(self) -> bool:
@@ -39,4 +44,5 @@ def find_stack(aws: Aws) -> Stack | None:
         found[0]["StackStatus"],
         {p["ParameterKey"]: p.get("ParameterValue", "") for p in found[0].get("Parameters", ())},
         {o["OutputKey"]: o.get("OutputValue", "") for o in found[0].get("Outputs", ())},
+        found[0].get("Description") or "",
     )

@@ -1,0 +1,242 @@
+"""`amibisect setup`: prepare an account, or check that it is ready."""
+
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+from typer import Option
+
+from amibisect.cli import options
+from amibisect.cli.environment import environment_of
+from amibisect.cli.output import confirm, show, show_json, table, tell
+from amibisect.core.errors import UsageError
+from amibisect.core.plan import LaunchSettings
+from amibisect.core.text import counted
+from amibisect.core.units import format_usd
+
+if TYPE_CHECKING:
+    from amibisect.core.aws import Aws
+    from amibisect.runners.account.preflight import Readiness
+
+# The flags of each mode. A flag of another mode is refused: a forgotten --check must not deploy.
+_FLAGS = {
+    "check": (
+        *("instance_type", "via", "subnet", "security_group", "instance_profile", "tag"),
+        *("spot", "capacity_reservation", "secret", "price"),
+    ),
+    "print_policy": ("allow_role", "allow_bucket"),
+    "print_template": (),
+    "": ("vpc", "bucket", "github", "no_github"),
+}
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(setup)
+
+
+def setup(
+    context: typer.Context,
+    vpc: Annotated[
+        str | None, Option(metavar="ID", help="The security group's VPC, if not the default one.")
+    ] = None,
+    bucket: Annotated[
+        bool | None, Option("--bucket/--no-bucket", help="Add a private bucket for run history.")
+    ] = None,
+    github: Annotated[
+        str | None, Option(metavar="OWNER/REPO", help="Add a role for this repository's workflows.")
+    ] = None,
+    no_github: Annotated[bool, Option("--no-github", help="Remove that role.")] = False,
+    check: Annotated[
+        bool, Option("--check", help="Change nothing; list what would stop a run.")
+    ] = False,
+    instance_type: Annotated[
+        list[str] | None, Option(metavar="TYPE", help="Check this type. Repeatable.")
+    ] = None,
+    via: Annotated[
+        Literal["ssm", "ssh"] | None, Option(help="Check this way to the hosts, not SSM.")
+    ] = None,
+    subnet: Annotated[
+        list[str] | None, Option(metavar="ID", help="Check this subnet. Repeatable.")
+    ] = None,
+    security_group: Annotated[
+        list[str] | None, Option(metavar="ID", help="Check this group. Repeatable.")
+    ] = None,
+    instance_profile: Annotated[
+        str | None, Option(metavar="NAME", help="Check this profile, not the stack's.")
+    ] = None,
+    tag: Annotated[
+        list[str] | None, Option(metavar="KEY=VALUE", help="Check with this tag. Repeatable.")
+    ] = None,
+    spot: Annotated[bool | None, Option("--spot", help="Check Spot prices and quotas.")] = None,
+    capacity_reservation: Annotated[
+        str | None, Option(metavar="ID", help="Check this reservation or Capacity Block.")
+    ] = None,
+    secret: Annotated[
+        list[str] | None, Option(metavar="NAME=PARAMETER", help="Check this secret. Repeatable.")
+    ] = None,
+    price: Annotated[
+        float | None, Option(metavar="USD", help="Check with this hourly price.")
+    ] = None,
+    print_policy: Annotated[
+        bool, Option("--print-policy", help="Print the least IAM policy that runs need.")
+    ] = False,
+    allow_role: Annotated[
+        list[str] | None,
+        Option(metavar="[PATH/]NAME", help="In that policy, let hosts use this role. Repeatable."),
+    ] = None,
+    allow_bucket: Annotated[
+        list[str] | None, Option(metavar="NAME", help="In it, allow this bucket. Repeatable.")
+    ] = None,
+    print_template: Annotated[
+        bool, Option("--print-template", help="Print the CloudFormation template.")
+    ] = False,
+    region: options.Region = None,
+    profile: options.Profile = None,
+    yes: options.Yes = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Prepare an AWS account, or check that it is ready.
+
+    Shows, and on confirmation deploys or updates, a small CloudFormation stack: the hosts' role
+    and security group, and a sweep of expired hosts. Runs find it by themselves.
+    """
+    from amibisect.runners.account.names import partition_of
+    from amibisect.runners.account.policy import operator_policy
+    from amibisect.runners.account.stack_design import parse_repository, render_template
+
+    _require_one_mode(context.params)
+    environment = environment_of(context)
+    if print_policy:
+        show_json(operator_policy(partition_of(region or ""), allow_role or (), allow_bucket or ()))
+    elif print_template:
+        show(render_template(partition_of(region or "")))
+    elif check:
+        launch = LaunchSettings(
+            via=via or "ssm",
+            subnets=tuple(subnet or ()),
+            security_groups=tuple(security_group or ()),
+            instance_profile=instance_profile,
+            tags=dict(each.partition("=")[::2] for each in tag or ()),
+            spot=bool(spot),
+            capacity_reservation=capacity_reservation,
+        )
+        parameters = [each.rpartition("=")[2] for each in secret or ()]
+        aws = environment.aws(region, profile)
+        _check(aws, launch, instance_type or [], parameters, price, as_json)
+    else:
+        if no_github and github is not None:
+            raise UsageError("--github and --no-github contradict each other.", "Pass one.")
+        repository = "" if no_github else None if github is None else parse_repository(github)
+        _deploy(environment.aws(region, profile), vpc, bucket, repository, yes, as_json)
+
+
+def _require_one_mode(given: dict[str, object]) -> None:
+    def flag(name: str) -> str:
+        return "--" + name.replace("_", "-")
+
+    modes = [mode for mode in _FLAGS if given.get(mode)] or [""]
+    if len(modes) > 1:
+        raise UsageError(f"{' and '.join(map(flag, modes))} cannot be combined.", "Pass one.")
+    for mode, names in _FLAGS.items():
+        for name in names:
+            if mode != modes[0] and given[name]:
+                if mode:
+                    raise UsageError(f"{flag(name)} needs {flag(mode)}.", "Add it.")
+                raise UsageError(f"{flag(name)} is for deploying.", f"Leave out {flag(modes[0])}.")
+
+
+def _deploy(
+    aws: "Aws", vpc: str | None, bucket: bool | None, github: str | None, yes: bool, as_json: bool
+) -> None:
+    from amibisect.runners.account.deploy import deploy, design_stack
+    from amibisect.runners.account.names import STACK
+    from amibisect.runners.account.stack import find_stack
+    from amibisect.runners.account.stack_design import StackDesign
+
+    account = aws.call("sts", "GetCallerIdentity", attempts=4)["Account"]
+    current = find_stack(aws)
+    design = design_stack(aws, current, vpc=vpc, bucket=bucket, github=github)
+    before = StackDesign.from_parameters(current.parameters) if current and current.usable else None
+    tell(f"The stack {STACK} in {aws.region} of account {account} will hold:")
+    tell(table((), list(design.contents().items()), "  "))
+    if before and (dropped := before.contents().keys() - design.contents().keys()):
+        tell(f"It will no longer hold: {', '.join(sorted(dropped))}.")
+    if not design.vpc:
+        tell(f"{aws.region} has no default VPC. To add a security group, pass --vpc.")
+    document = {"format": 1, "stack": STACK, "account": account, "region": aws.region}
+    if not confirm("Update it?" if before else "Create it?", yes=yes):
+        tell("Nothing was deployed.")
+        if as_json:
+            show_json({**document, "status": "declined", "outputs": {}})
+        return
+    tell("Deploying. This takes a few minutes.")
+    stack, changed = deploy(aws, design)
+    status = "unchanged" if not changed else "updated" if before else "created"
+    if as_json:
+        show_json({**document, "status": status, "outputs": stack.outputs})
+        return
+    show(f"The stack {STACK} is {status}.\n" + table((), sorted(stack.outputs.items()), "  "))
+    tell(f"Next: amibisect setup --check --region {aws.region} --instance-type TYPE")
+
+
+def _check(
+    aws: "Aws",
+    launch: LaunchSettings,
+    instance_types: list[str],
+    secrets: list[str],
+    price: float | None,
+    as_json: bool,
+) -> None:
+    from amibisect.core.codec import to_json_value
+    from amibisect.runners.account.preflight import check_account
+
+    ready = check_account(aws, launch, dict.fromkeys(instance_types), secrets=secrets, price=price)
+    if as_json:
+        show_json(
+            {
+                "format": 1,
+                "ready": not ready.errors,
+                "account": ready.account,
+                "region": aws.region,
+                "instance_profile": ready.launch.instance_profile,
+                "security_groups": ready.launch.security_groups,
+                "offers": {name: to_json_value(offer) for name, offer in ready.offers.items()},
+                "problems": [to_json_value(problem) for problem in ready.problems],
+            }
+        )
+    else:
+        _show_readiness(ready, aws.region, bool(instance_types))
+    if error := ready.refusal():
+        raise typer.Exit(error.exit_code)
+
+
+def _show_readiness(ready: "Readiness", region: str, with_types: bool) -> None:
+    if ready.account:
+        facts = [
+            ("Account", f"{ready.account} in {region}"),
+            ("Instance profile", ready.launch.instance_profile or "none"),
+            ("Security groups", ", ".join(ready.launch.security_groups) or "none chosen"),
+        ]
+        show(table((), facts) + "\n")
+    if ready.offers:
+        rows = [
+            (
+                name,
+                f"{offer.gpu_count} {offer.gpu_model}" if offer.gpu_count else "none",
+                str(offer.vcpus),
+                "unknown" if offer.quota_vcpus is None else str(offer.quota_vcpus),
+                str(len({placement.zone for placement in offer.placements})),
+                f"{format_usd(offer.price.hourly_usd)} ({offer.price.source})",
+            )
+            for name, offer in ready.offers.items()
+        ]
+        show(table(("TYPE", "GPUS", "VCPUS", "QUOTA FREE", "ZONES", "AN HOUR"), rows) + "\n")
+    for problem in ready.problems:
+        show(f"{problem.level.capitalize()}: {problem.text}")
+        if problem.remedy:
+            show(f"  {problem.remedy}")
+    if ready.errors:
+        show(f"Not ready: {counted(len(ready.errors), 'error')}.")
+    elif with_types:
+        show("Nothing was found that would stop a run.")
+    else:
+        show("No error so far. Pass --instance-type to check a launch, its price and its quota.")

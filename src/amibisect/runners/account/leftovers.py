@@ -1,0 +1,148 @@
+"""Choosing what `cleanup` takes, and taking it."""
+
+import shlex
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
+
+from amibisect.core.aws import Aws
+from amibisect.core.clock import result_of
+from amibisect.core.units import MINUTE, format_duration
+from amibisect.runners.account import removal
+from amibisect.runners.account.inventory import Inventory, Kind, Resource, take_inventory
+from amibisect.store.runs import CHILD_MARK
+
+T = TypeVar("T")
+
+_COMMANDS = {
+    Kind.KEY_PAIR: "delete-key-pair --key-name",
+    Kind.VOLUME: "delete-volume --volume-id",
+    Kind.GROUP: "delete-security-group --group-id",
+}
+
+
+@dataclass(frozen=True)
+class Choice:
+    take: tuple[Resource, ...]
+    keep: Mapping[Resource, str]  # with the reason
+    failures: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Cleaned:
+    removed: tuple[Resource, ...]
+    remaining: Mapping[Resource, str]
+    failures: tuple[str, ...] = ()
+
+
+def choose(inventory: Inventory, now: float, run: str | None) -> Choice:
+    """All of `run` and of the runs that it started, or else whatever has expired."""
+    # A volume that goes with its instance is no leftover of its own.
+    listed = [each for each in inventory.resources if not each.dies_with_users]
+    if run is None:
+        keep = {each: why for each in listed if (why := _unexpired(each, now))}
+    else:
+        listed = [each for each in listed if is_of_run(each.run, run)]
+        keep = {}
+    hosts = [each for each in listed if each.kind is Kind.INSTANCE]
+    going = inventory.ending | {host.id for host in hosts if host not in keep}
+    live_runs = {host.run for host in hosts if host in keep}
+    for each in listed:
+        if each in keep or each.kind is Kind.INSTANCE:
+            continue
+        if users := each.users - going:
+            keep[each] = f"in use by {', '.join(sorted(users))}"
+        elif each.run in live_runs:
+            keep[each] = "its run still has a host"
+    return Choice(tuple(each for each in listed if each not in keep), keep, inventory.failures)
+
+
+def is_of_run(tag: str, run: str) -> bool:
+    return tag == run or tag.startswith(run + CHILD_MARK)
+
+
+def enabled_regions(aws: Aws) -> list[Aws]:
+    names = sorted(each["RegionName"] for each in aws.call("ec2", "DescribeRegions")["Regions"])
+    return [aws.in_region(name) for name in names]
+
+
+def survey(regions: Sequence[Aws], run: str | None) -> Choice:
+    choices = _in_each(regions, lambda aws: choose(take_inventory(aws), aws.clock.now(), run))
+    return Choice(
+        tuple(each for choice in choices for each in choice.take),
+        {each: why for choice in choices for each, why in choice.keep.items()},
+        tuple(each for choice in choices for each in choice.failures),
+    )
+
+
+def remove(regions: Sequence[Aws], agreed: Collection[Resource], run: str | None) -> Cleaned:
+    """Carries on past every failure."""
+    affected = [aws for aws in regions if any(each.region == aws.region for each in agreed)]
+    results = _in_each(affected, partial(_remove_in_region, agreed=agreed, run=run))
+    return Cleaned(
+        tuple(each for result in results for each in result.removed),
+        {each: why for result in results for each, why in result.remaining.items()},
+        tuple(each for result in results for each in result.failures),
+    )
+
+
+def removal_command(resource: Resource) -> str:
+    if resource.kind is Kind.INSTANCE:
+        return removal.terminate_command(resource.region, [resource.id])
+    return (
+        f"aws ec2 {_COMMANDS[resource.kind]} {shlex.quote(resource.id)} --region {resource.region}"
+    )
+
+
+def _remove_in_region(aws: Aws, agreed: Collection[Resource], run: str | None) -> Cleaned:
+    # Look again: a run may have extended its host while the question stood.
+    choice = choose(take_inventory(aws), aws.clock.now(), run)
+    here = {each.id: each for each in agreed if each.region == aws.region}
+    take = [each for each in choice.take if each.id in here]
+    reasons = _take(aws, take)
+    remaining = {each: reasons[each.id] for each in take if each.id in reasons}
+    if choice.failures:
+        seen = {each.id for each in (*choice.take, *choice.keep)}
+        remaining |= {
+            here[name]: "It could not be listed again." for name in here if name not in seen
+        }
+    return Cleaned(
+        tuple(each for each in take if each.id not in reasons), remaining, choice.failures
+    )
+
+
+def _take(aws: Aws, take: Sequence[Resource]) -> dict[str, str]:
+    """The reason for each that remains. Instances go first, as they cost and hold the rest."""
+    reasons = removal.terminate(aws, [each.id for each in take if each.kind is Kind.INSTANCE])
+    stuck = set(reasons)
+    others = [each for each in take if each.kind is not Kind.INSTANCE]
+    holders = {user for each in others if each.kind is not Kind.KEY_PAIR for user in each.users}
+    removal.wait_until_terminated(aws, holders - stuck)
+    for each in others:
+        if blocking := each.users & stuck:
+            reasons[each.id] = f"It is in use by {', '.join(sorted(blocking))}."
+        elif reason := _delete(aws, each):
+            reasons[each.id] = reason
+    return reasons
+
+
+def _delete(aws: Aws, resource: Resource) -> str | None:
+    if resource.kind is Kind.KEY_PAIR:
+        return removal.delete_key_pair(aws, resource.id)
+    if resource.kind is Kind.VOLUME:
+        return removal.delete_volume(aws, resource.id)
+    return removal.delete_group(aws, resource.id, patience=2 * MINUTE)
+
+
+def _unexpired(resource: Resource, now: float) -> str | None:
+    if resource.expires is None:
+        return f"its expiry cannot be read; `cleanup --run {shlex.quote(resource.run)}` takes it"
+    if resource.expires > now:
+        return f"expires in {format_duration(resource.expires - now)}"
+    return None
+
+
+def _in_each(regions: Iterable[Aws], work: Callable[[Aws], T]) -> list[T]:
+    started = [(aws, aws.clock.spawn(partial(work, aws))) for aws in regions]
+    return [result_of(aws.clock, future) for aws, future in started]

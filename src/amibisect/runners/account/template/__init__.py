@@ -1,0 +1,1 @@
+"""The CloudFormation template, and the code that it deploys."""

@@ -1,0 +1,60 @@
+"""Whether the operator's policy allows a call."""
+
+from amibisect.core import tags
+from amibisect.runners.account.policy import operator_policy
+
+# Deploying the stack is an administrator's job.
+DEPLOYMENT = {
+    "cloudformation:CreateStack",
+    "cloudformation:DeleteStack",
+    "cloudformation:DescribeStackEvents",
+    "cloudformation:UpdateStack",
+    "iam:ListOpenIDConnectProviders",
+}
+ALLOWED = {action for each in operator_policy()["Statement"] for action in each["Action"]}
+
+_NAMED_OTHERWISE = {
+    "s3:DeleteObjects": "s3:DeleteObject",
+    "s3:HeadBucket": "s3:ListBucket",
+    "s3:HeadObject": "s3:GetObject",
+    "s3:ListObjectsV2": "s3:ListBucket",
+}
+_TAGGED_AT_CREATION = {
+    "ec2:RunInstances": {"instance", "volume"},
+    "ec2:ImportKeyPair": {"key-pair"},
+    "ec2:CreateSecurityGroup": {"security-group"},
+}
+
+
+def action_of(service, operation):
+    action = f"{service.replace('-', '')}:{operation}"
+    return _NAMED_OTHERWISE.get(action, action)
+
+
+def uncovered(calls):
+    """The refusals for (service, operation) or (service, operation, parameters) tuples."""
+    refused = set()
+    for service, operation, *parameters in calls:
+        action = action_of(service, operation)
+        if action not in ALLOWED | DEPLOYMENT:
+            refused.add(action)
+        elif parameters and (fault := _broken_condition(action, parameters[0])):
+            refused.add(f"{action} {fault}")
+    return sorted(refused)
+
+
+def _broken_condition(action, parameters):
+    tagged = {
+        each["ResourceType"]
+        for each in parameters.get("TagSpecifications", ())
+        if tags.RUN in tags.of(each)
+    }
+    if untagged := _TAGGED_AT_CREATION.get(action, set()) - tagged:
+        return f"without a run tag on {', '.join(sorted(untagged))}"
+    if action == "ec2:CreateTags" and set(tags.of(parameters)) != {tags.EXPIRES}:
+        return "of more than the expiry"
+    if action == "ssm:SendCommand" and parameters["DocumentName"] != "AWS-RunShellScript":
+        return "of another document"
+    if action == "ssm:GetParameter" and not parameters["Name"].startswith("/aws/service/"):
+        return "of a private parameter"
+    return None
