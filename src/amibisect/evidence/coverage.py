@@ -9,7 +9,8 @@ from amibisect.evidence.packages import Manifest
 _ESSENTIALS = ({"glibc", "libc6"}, {"bash", "dash"}, {"rpm", "dpkg"})
 _FEWEST_ON_A_HOST = 100
 _CLEAR_SHORTFALL = 20
-_NOT_PACKAGES = {"ena"}  # EKS lists this built-in module's version among its packages
+# Entries that only some formats have: EKS's network module and binaries, snaps, rpm's keys.
+_EXTRA = re.compile(r"ena$|binary:|snap:|gpg-pubkey$")
 _NAME_LIKE = re.compile(r"[\w+][\w+.-]{0,200}")
 
 
@@ -17,12 +18,20 @@ class Coverage:
     """What one manifest's silence means, beside the manifest that it is compared with."""
 
     def __init__(self, manifest: Manifest, other: Manifest) -> None:
-        self.partial = not manifest.complete or _looks_like_an_excerpt(manifest, other)
+        same_filter = manifest.selection is not None and manifest.selection == other.selection
+        self.partial = not same_filter and (
+            not manifest.complete or _looks_like_an_excerpt(manifest, other)
+        )
+        self._extras = {
+            found[0] for each in manifest.packages if (found := _EXTRA.match(each.name))
+        }
         self._unlike = manifest.scheme != other.scheme
         self._in_doubt = {name for line in manifest.unreadable for name in _possible_names(line)}
 
     def rules_out(self, name: str) -> bool:
-        return not (self.partial or self._unlike or name in self._in_doubt or name in _NOT_PACKAGES)
+        if (extra := _EXTRA.match(name)) and extra[0] not in self._extras:
+            return False
+        return not (self.partial or self._unlike or name in self._in_doubt)
 
 
 def _looks_like_an_excerpt(manifest: Manifest, other: Manifest) -> bool:

@@ -35,4 +35,5 @@ _GROUPS = {group: re.compile(text, re.VERBOSE | re.IGNORECASE) for group, text i
 
 
 def group_of(name: str) -> Group:
-    return next((group for group, rule in _GROUPS.items() if rule.fullmatch(name)), Group.OTHER)
+    bare = name.rpartition(":")[2]  # snap:docker, binary:kubelet
+    return next((group for group, rule in _GROUPS.items() if rule.fullmatch(bare)), Group.OTHER)

@@ -23,6 +23,7 @@ class Manifest:
     origin: Literal["measured", "published", "file"] = "measured"
     complete: bool = True  # False for a partial list, whose absences are not removals
     unreadable: tuple[str, ...] = ()  # lines that could not be read
+    selection: str | None = None  # the filter that made a pasted list partial: `grep nvidia`
 
 
 class ChangeKind(StrEnum):

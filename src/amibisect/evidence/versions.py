@@ -1,6 +1,7 @@
 """The order of package versions, as rpm and dpkg have it, and as two unlike lists allow."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,6 +13,10 @@ _EPOCH = re.compile(r"([0-9]{1,10}):")
 # univers has no rank for these, and raises. dpkg accepts them with a warning at most.
 _UNRANKED_IN_DEBIAN = re.compile(r"[^A-Za-z0-9.+~-]")
 _REPACKAGING_MARK = re.compile(r"(\+|[.~](dfsg|ds)).*")
+_COMPARATORS: dict[Scheme, Callable[[str, str], int]] = {
+    "rpm": rpm.vercmp,
+    "deb": debian.compare_strings,
+}
 
 
 class Version(NamedTuple):
@@ -82,9 +87,9 @@ def _shows_epochs(manifest: Manifest) -> bool:
 def _compare_part(a: str, b: str, scheme: Scheme) -> int:
     if a == b:
         return 0
-    if scheme == "rpm":
-        return int(rpm.vercmp(a, b))
-    return int(debian.compare_strings(*(_UNRANKED_IN_DEBIAN.sub(".", each) for each in (a, b))))
+    if scheme == "deb":
+        a, b = _UNRANKED_IN_DEBIAN.sub(".", a), _UNRANKED_IN_DEBIAN.sub(".", b)
+    return _COMPARATORS[scheme](a, b)
 
 
 def _sign(number: int) -> int:
