@@ -13,6 +13,7 @@ _PACKAGE_OF = {
     "container_toolkit": ("nvidia-container-toolkit",),
     "cuda_toolkit": (r"cuda-\d+-\d+", "cuda"),
 }
+FACTS = tuple(_PACKAGE_OF)
 
 
 @dataclass(frozen=True)
