@@ -5,6 +5,7 @@ import pkgutil
 import signal
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Annotated
 
 import typer
@@ -45,6 +46,7 @@ for _module in pkgutil.iter_modules(commands.__path__):
 
 def invoke(arguments: Sequence[str], environment: Environment) -> int:
     """Run one command line and return its exit code."""
+    environment = replace(environment, arguments=tuple(arguments))
     try:
         app(list(arguments), prog_name="amibisect", obj=environment)
     except SystemExit as finished:

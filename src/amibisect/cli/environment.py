@@ -30,6 +30,7 @@ class Environment:
     connect: Callable[[Clock, str | None, str | None], "Aws"] = _connect
     online: bool = field(default_factory=_online)  # whether release notes may be fetched
     simulation: str | None = None  # describes the invented fault, and labels every output
+    arguments: tuple[str, ...] = ()  # the command line, after the program's name
 
     def aws(self, region: str | None, profile: str | None) -> "Aws":
         return self.connect(self.clock, region, profile)

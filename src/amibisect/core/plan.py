@@ -19,7 +19,7 @@ class SshSettings:
     key_file: str | None = None  # the user's own private key; by default one for this run only
     known_hosts: str | None = None
     cidr: str | None = None
-    address: Literal["public", "private"] = "public"
+    address: Literal["public", "private", "id"] = "public"  # the id suits a ProxyCommand
     port: int | None = None
 
 

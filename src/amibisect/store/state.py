@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from amibisect.core.conclusion import Conclusion
+from amibisect.core.conclusion import Conclusion, Status
 from amibisect.core.plan import Placement, RunPlan
 from amibisect.core.trial import Order, Trial
 from amibisect.core.units import HOUR, MINUTE
@@ -64,6 +64,10 @@ class RunState:
         return cls(plan, plan.budget, plan.created_at)
 
     @property
+    def concluded(self) -> bool:
+        return self.conclusion is not None and self.conclusion.status is not Status.STOPPED
+
+    @property
     def all_hosts(self) -> list[HostRecord]:
         """A copy, as other threads add hosts."""
         return list(self.hosts.values())
@@ -90,6 +94,7 @@ class RunState:
         match event:
             case events.RunResumed(budget):
                 self.budget, self.stop_reason = budget, None
+                self.conclusion = self.conclusion if self.concluded else None
             case events.Concluded(conclusion):
                 self.conclusion = conclusion
             case events.Stopped(reason):
@@ -110,7 +115,7 @@ class RunState:
                     host, event.order, at, event.hourly_usd, event.deadline, event
                 )
             case events.LaunchRefused(host):
-                del self.hosts[host]
+                self.hosts.pop(host, None)
             case events.HostLaunched(host, instance_id):
                 self._update(host, instance_id=instance_id)
             case events.HostReached(host):
