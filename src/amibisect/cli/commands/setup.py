@@ -237,6 +237,6 @@ def _show_readiness(ready: "Readiness", region: str, with_types: bool) -> None:
     if ready.errors:
         show(f"Not ready: {counted(len(ready.errors), 'error')}.")
     elif with_types:
-        show("Nothing was found that would stop a run.")
+        show("Ready: no error was found.")
     else:
         show("No error so far. Pass --instance-type to check a launch, its price and its quota.")

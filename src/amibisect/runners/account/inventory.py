@@ -30,7 +30,6 @@ class Resource:
     expires: float | None  # None if the tag is absent or unreadable
     detail: str = ""
     users: frozenset[str] = frozenset()  # instances, ours or not
-    dies_with_users: bool = False
 
 
 @dataclass(frozen=True)
@@ -59,8 +58,14 @@ def take_inventory(aws: Aws) -> Inventory:
         for each in instances
         if each["InstanceId"] not in ending
     ]
+    bound = {
+        mapping["Ebs"]["VolumeId"]
+        for each in instances
+        for mapping in each.get("BlockDeviceMappings", ())
+        if mapping.get("Ebs", {}).get("DeleteOnTermination")
+    }
     failures = []
-    for listing in (_key_pairs(aws, users), _volumes(aws), _groups(aws, users)):
+    for listing in (_key_pairs(aws, users), _volumes(aws, bound), _groups(aws, users)):
         try:
             found += listing
         except AwsError as error:
@@ -80,16 +85,14 @@ def _groups(aws: Aws, users: Mapping[str, set[str]]) -> Iterator[Resource]:
         yield replace(found, users=frozenset(users.get(found.id, ())))
 
 
-def _volumes(aws: Aws) -> Iterator[Resource]:
+def _volumes(aws: Aws, bound: set[str]) -> Iterator[Resource]:
     for volume in aws.items("ec2", "DescribeVolumes", "Volumes", Filters=[_TAGGED]):
-        if volume["State"] in ("deleting", "deleted"):
+        # One that goes with its instance is no leftover of its own.
+        if volume["VolumeId"] in bound or volume["State"] in ("deleting", "deleted"):
             continue
-        attached = [each for each in volume.get("Attachments", ()) if each["State"] != "detached"]
-        yield replace(
-            _resource(aws, Kind.VOLUME, volume["VolumeId"], volume, f"{volume['Size']} GiB"),
-            users=frozenset(each.get("InstanceId", "") for each in attached),
-            dies_with_users=any(each.get("DeleteOnTermination") for each in attached),
-        )
+        found = _resource(aws, Kind.VOLUME, volume["VolumeId"], volume, f"{volume['Size']} GiB")
+        attached = (each.get("InstanceId", "a service") for each in volume.get("Attachments", ()))
+        yield replace(found, users=frozenset(attached))
 
 
 def _resource(

@@ -38,8 +38,7 @@ class Cleaned:
 
 def choose(inventory: Inventory, now: float, run: str | None) -> Choice:
     """All of `run` and of the runs that it started, or else whatever has expired."""
-    # A volume that goes with its instance is no leftover of its own.
-    listed = [each for each in inventory.resources if not each.dies_with_users]
+    listed = list(inventory.resources)
     if run is None:
         keep = {each: why for each in listed if (why := _unexpired(each, now))}
     else:

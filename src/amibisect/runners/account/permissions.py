@@ -66,7 +66,8 @@ def check_listing(aws: Aws, problems: Problems) -> None:
     try:
         aws.call("ec2", "DescribeInstances", attempts=2, DryRun=True)
     except AwsError as error:
-        _judge_dry_run(error, "list instances", problems)
+        if _judge_dry_run(error, "list instances", problems):
+            raise
 
 
 def check_launch(
@@ -76,8 +77,11 @@ def check_launch(
     image: Image | None,
     offer: Offer | None,
     problems: Problems,
-) -> None:
-    """A dry run with the settings that policies tend to test: tags, profile, subnet and IMDSv2."""
+) -> str | None:
+    """A dry run with the settings that policies tend to test: tags, profile, subnet and IMDSv2.
+
+    Returns a refusal that is not about permission, and so may not hold for the real request.
+    """
     labels = {**launch.tags, tags.RUN: _RUN, tags.EXPIRES: format_instant(aws.clock.now())}
     image_id = image.image_id if image else _any_image(aws, offer)
     try:
@@ -98,7 +102,8 @@ def check_launch(
             **_placed(launch, offer),
         )
     except AwsError as error:
-        _judge_dry_run(error, f"launch {instance_type}", problems)
+        return _judge_dry_run(error, f"launch {instance_type}", problems)
+    return None
 
 
 def _placed(launch: LaunchSettings, offer: Offer | None) -> Mapping[str, Any]:
@@ -122,9 +127,9 @@ def _any_image(aws: Aws, offer: Offer | None) -> str:
     return str(aws.call("ssm", "GetParameter", attempts=2, Name=name)["Parameter"]["Value"])
 
 
-def _judge_dry_run(error: AwsError, attempt: str, problems: Problems) -> None:
+def _judge_dry_run(error: AwsError, attempt: str, problems: Problems) -> str | None:
     if error.code == "DryRunOperation":
-        return
+        return None
     if error.transient:
         raise error
     reason = error.message.partition(" Encoded authorization")[0].rstrip(".")
@@ -132,5 +137,6 @@ def _judge_dry_run(error: AwsError, attempt: str, problems: Problems) -> None:
         problems.error(f"You may not {attempt} ({error.action}): {reason}.", _REMEDY)
     elif error.code in _ACCOUNT_REFUSALS:
         problems.error(f"AWS will not {attempt} for this account: {reason}.", "Ask AWS Support.")
-    elif not problems.has_error:  # else this only repeats an error that is explained better
-        problems.warn(f"A dry run to {attempt} was refused ({error.code}): {reason}.")
+    else:
+        return f"A dry run to {attempt} was refused ({error.code}): {reason}."
+    return None

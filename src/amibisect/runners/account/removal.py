@@ -30,7 +30,7 @@ def terminate(
     reasons = dict.fromkeys(instance_ids, "")
     hopeless: dict[str, str] = {}
     for _ in _rounds(aws.clock, max(_PATIENCE, visible_at - aws.clock.now())):
-        asked_at = aws.clock.now()
+        too_new = aws.clock.now() < visible_at
         errors = _ask_to_terminate(aws, list(reasons))
         try:
             states = _states(aws, list(reasons))
@@ -38,10 +38,10 @@ def terminate(
             states = {}  # EC2's answer to the request has to do
         for instance_id in list(reasons):
             error, state = errors.get(instance_id), states.get(instance_id)
-            gone = error is None or (_is_absent(error) and asked_at >= visible_at)
+            gone = error is None or (_is_absent(error) and not too_new)
             if state in _ENDED or (state is None and gone):
                 del reasons[instance_id]
-            elif error and (error.denied or error.code == "OperationNotPermitted"):
+            elif error and _is_final(error) and (state or not too_new):  # else IAM saw no tags
                 del reasons[instance_id]
                 hopeless[instance_id] = error.cause
             else:
@@ -117,6 +117,10 @@ def _delete(aws: Aws, request: Callable[[], object], patience: float) -> str | N
                 break
         return None
     return reason
+
+
+def _is_final(error: AwsError) -> bool:
+    return error.denied or error.code == "OperationNotPermitted"  # termination protection
 
 
 def _is_absent(error: AwsError) -> bool:
