@@ -10,7 +10,7 @@ _PARTS = {
     "<rpm-version>": r"(?P<version>(\d+:)?[A-Za-z0-9_.+~^]+-[A-Za-z0-9_.+~^]+)",
     "<numbered-rpm-version>": r"(?P<version>(\d+:)?v?\d[A-Za-z0-9_.+~^]*-\d[A-Za-z0-9_.+~^]*)",
     "<version>": r"(?P<version>v?\d[A-Za-z0-9_.+~^:-]*)",
-    "<rpm-arch>": r"(?P<arch>x86_64(_v\d)?|aarch64|noarch|i[3-6]86|ppc64(le)?|s390x|armv7hl|riscv64)",
+    "<rpm-arch>": r"(?P<arch>x86_64(_v\d)?|aarch64|noarch|i[3-6]86|ppc64(le)?|s390x|armv7hl)",
     "<deb-arch>": r"(?P<arch>amd64|arm64|all|i386|armhf|armel|ppc64el|s390x|riscv64|x32)",
     "<dpkg-state>": r"[uihrp](?:(?P<absent>[nc])|[iHUFWt])R?",
     "<date>": r"(Mon|Tue|Wed|Thu|Fri|Sat|Sun),?\s.*",  # rpm -qa --last

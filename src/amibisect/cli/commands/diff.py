@@ -1,0 +1,85 @@
+"""`amibisect diff A B`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from amibisect.cli.environment import environment_of
+from amibisect.cli.options import AsJson, NoRedact, Out, Profile, Redact, Region, StoreLocation
+from amibisect.cli.output import show, tell
+from amibisect.core.errors import UsageError
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(diff)
+
+
+def diff(
+    context: typer.Context,
+    old: Annotated[str, Argument(metavar="A", help="The older release, snapshot or list.")],
+    new: Annotated[str, Argument(metavar="B", help="The newer one.")],
+    family: Annotated[
+        str | None, Option("--family", metavar="NAME", help="The releases' AMI family.")
+    ] = None,
+    k8s: Annotated[
+        str | None, Option("--k8s", metavar="VERSION", help="Their Kubernetes version.")
+    ] = None,
+    architecture: Annotated[
+        str, Option("--arch", metavar="NAME", help="Their architecture: x86_64 or arm64.")
+    ] = "x86_64",
+    complete: Annotated[
+        bool | None,
+        Option(
+            "--complete/--partial",
+            help="Whether the pasted lists hold every package. By default, judged by content.",
+        ),
+    ] = None,
+    form: Annotated[
+        str | None,
+        Option("--format", metavar="FORMAT", help="terminal, html, markdown, json or csv."),
+    ] = None,
+    output: Annotated[
+        Path | None,
+        Option("--output", "-o", metavar="FILE", help="Write here, in its extension's format."),
+    ] = None,
+    out: Out = None,
+    as_json: AsJson = False,
+    redact: Redact = None,
+    no_redact: NoRedact = False,
+    store: StoreLocation = None,
+    region: Region = None,
+    profile: Profile = None,
+) -> None:
+    """Compare the packages of two releases, snapshots or pasted lists.
+
+    A list is the output of rpm -qa, dnf list installed, dpkg -l or apt list --installed, an
+    Ubuntu image manifest or an EKS version-info.json; - reads one from standard input. Nothing
+    is launched, and no credentials are needed.
+    """
+    from amibisect.cli.diff_output import RENDERERS, caveats, plan_outputs, write_file
+    from amibisect.releases.query import ImageQuery
+    from amibisect.reports.diff_sides import resolve_sides
+    from amibisect.reports.diff_view import compare_sides, redacted
+
+    environment = environment_of(context)
+    if redact and no_redact:
+        raise UsageError("--redact and --no-redact contradict each other.", "Keep one.")
+    on_stdout, files = plan_outputs(form, as_json, output, out)
+    sides = resolve_sides(
+        (old, new),
+        ImageQuery(family=family, k8s=k8s, architecture=architecture),
+        lambda: environment.store(store, region, profile).runs(),
+        environment.online,
+    )
+    view = compare_sides(*sides, complete)
+    if not no_redact:
+        view = redacted(view, sides, redact or ())
+    for path, name in files.items():
+        write_file(path, RENDERERS[name](view), inputs=(old, new), private=no_redact)
+        tell(f"Wrote {path}")
+    if on_stdout:
+        show(RENDERERS[on_stdout](view).removesuffix("\n"))
+    if "csv" in (on_stdout, *files.values()) and caveats(view):
+        tell(caveats(view))
