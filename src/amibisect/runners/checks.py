@@ -1,0 +1,51 @@
+"""The built-in reproducers, for people who have none of their own."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from amibisect.runners.scripts import host_script
+
+DEFAULT_CHECK = "cuda-kernel"
+
+_PACKAGE = "amibisect_checks"  # the folder that holds them on the host
+
+
+@dataclass(frozen=True)
+class Check:
+    summary: str
+    files: tuple[str, ...]  # under host/checks; the first is the one that is started
+    needs_container_runtime: bool = False
+    changes_system: bool = False  # needs permission on a machine that is someone's own
+
+
+CHECKS: Mapping[str, Check] = {
+    "cuda-init": Check("CUDA starts and sees a GPU", ("cuda_init.py",)),
+    "cuda-kernel": Check(
+        "A kernel runs on every GPU and stores the right value",
+        ("cuda_kernel.py", "store_value.ptx"),
+    ),
+    "fabric": Check(
+        "The fabric manager matches the driver and runs, and every GPU has joined the fabric",
+        ("fabric.py",),
+    ),
+    "gpu-container": Check(
+        "CUDA starts in a container, and still does after systemctl daemon-reload",
+        ("gpu_container.py", "python_image.py", "in_container.py", "cuda_init.py"),
+        needs_container_runtime=True,
+        changes_system=True,
+    ),
+    "cupti": Check(
+        "A profiler can subscribe to CUPTI and sees a kernel launch",
+        ("cupti.py", "cuda_kernel.py", "store_value.ptx"),
+    ),
+}
+
+
+def check_files(name: str) -> Mapping[str, bytes]:
+    """What the check needs in its working folder, by path."""
+    files = (*CHECKS[name].files, "libcuda.py", "verdict.py")
+    return {f"{_PACKAGE}/{file}": host_script(f"checks/{file}").encode() for file in files}
+
+
+def check_command(name: str) -> tuple[str, ...]:
+    return ("python3", "-B", "-m", f"{_PACKAGE}.{CHECKS[name].files[0].removesuffix('.py')}")
