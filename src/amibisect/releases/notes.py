@@ -79,7 +79,7 @@ def load_notes(online: bool, url: str = CHANGELOG_URL, clock: Clock | None = Non
 
 
 def upstream_sections(url: str, clock: Clock) -> list[Section]:
-    return split_sections(fetch_cached(url, clock, lambda text: "# AMI Release v" in text) or "")
+    return split_sections(fetch_cached(url, clock, lambda text: "AMI Release v" in text) or "")
 
 
 @cache

@@ -99,10 +99,14 @@ def _agreed(what: str, flags: list[tuple[str, str]], implied: list[tuple[str, st
 
 def nearest_releases(missing: str, labels: Sequence[str]) -> str:
     """A sentence that names the releases on either side of where `missing` would be."""
-    place = natural_key(missing.removeprefix("v"))
-    ordered = sorted((natural_key(label.removeprefix("v")), label) for label in labels)
+    place = _sort_key(missing)
+    ordered = sorted((_sort_key(label), label) for label in labels)
     before = [label for key, label in ordered if key < place][-1:]
     after = [label for key, label in ordered if key >= place][:1]
     if before and after:
         return f"The nearest are {before[0]} and {after[0]}."
     return f"The newest is {labels[-1]}." if before else f"The oldest is {labels[0]}."
+
+
+def _sort_key(label: str) -> list[tuple[str, int]]:
+    return natural_key((read_typed(label).label or label).removeprefix("v"))
