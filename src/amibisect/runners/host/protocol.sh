@@ -1,0 +1,122 @@
+#!/bin/sh
+# The host's side of the protocol: OPERATION ARGUMENT...
+# Any operation may arrive twice, even at the same moment, or again after a reboot.
+set -u
+umask 022
+root=${AMIBISECT_ROOT:-}
+export HOME="${HOME:-$root/root}"
+base=$root/var/lib/amibisect
+if ! { mkdir -p "$base" && [ -w "$base" ]; } 2>/dev/null; then
+    base=${XDG_STATE_HOME:-$HOME/.local/state}/amibisect
+fi
+mkdir -p "$base" && cd "$base" && (umask 077 && mkdir -p jobs blobs) || exit
+boot=$(cat "$root/proc/sys/kernel/random/boot_id" 2>/dev/null || cat /proc/sys/kernel/random/boot_id)
+# Without setsid, timeout still gives a process group that outlives this command.
+if command -v setsid >/dev/null; then detach=setsid; else detach="timeout 0"; fi
+
+reply() { printf '\n@amibisect %s end\n' "$*"; }
+decode() { printf %s "$1" | base64 -d; }
+digest() { sum=$(sha256sum <"$1") && echo "${sum%% *}"; }
+chunk() { dd if="jobs/$1/result" bs="$2" skip="$3" count=1 2>/dev/null | base64 -w 0; }
+
+# assemble DIGEST DATA: makes a blob of DATA or, if that is "-", of the parts put earlier.
+assemble() {
+    [ -f "blobs/$1" ] && return
+    if [ "$2" = - ]; then cat "blobs/$1".part.* 2>/dev/null; else decode "$2"; fi >"blobs/new.$$"
+    if [ "$(digest "blobs/new.$$")" = "$1" ]; then
+        mv "blobs/new.$$" "blobs/$1" && rm -f "blobs/$1".part.*
+    fi
+    rm -f "blobs/new.$$"
+    [ -f "blobs/$1" ]
+}
+
+# launch ID DIGEST...: renaming a full folder into place is the claim, so one delivery wins.
+launch() (
+    id=$1 draft=jobs/.$1.$$
+    rm -rf "$draft"
+    mkdir "$draft" && tar -xzmof "blobs/$2" -C "$draft" && mkfifo "$draft/alive" || exit
+    echo "$boot" >"$draft/boot"
+    exec 3<>"$draft/alive"
+    if ! mv -T "$draft" "jobs/$id" 2>/dev/null; then
+        rm -rf "$draft"
+        exit 0
+    fi
+    # The claim must survive a kernel panic, or SSM's replay would run the job again.
+    sync "jobs/$id/boot" "jobs/$id" jobs
+    shift 2
+    cd "jobs/$id" || exit
+    AMIBISECT_HOME=$base $detach sh runner.sh "$@" </dev/null >/dev/null 2>&1 &
+)
+
+# poll ID SECONDS CHUNK_SIZE. The runner holds the pipe `alive` open, so reading it ends with the job.
+poll() {
+    job=jobs/$1
+    [ -d "$job" ] || { reply unknown; return; }
+    state=rebooted
+    if [ "$(cat "$job/boot")" = "$boot" ]; then
+        state=running
+        # shellcheck disable=SC2094 # opened for writing too, so that opening it cannot block
+        (exec 4<>"$job/alive" 5<"$job/alive" 4>&- && timeout "$2" cat <&5) && state=died
+    fi
+    if [ -s "$job/result" ]; then
+        reply finished "$(wc -c <"$job/result")" "$(cat "$job/digest")" "$(chunk "$1" "$3" 0)"
+    else
+        reply "$state"
+    fi
+}
+
+# start ID SECONDS CHUNK_SIZE DIGEST DATA [DIGEST DATA]...
+start() {
+    id=$1 seconds=$2 size=$3 digests='' missing=''
+    shift 3
+    if [ ! -d "jobs/$id" ]; then
+        while [ $# -gt 0 ]; do
+            assemble "$1" "$2" || missing="$missing $1"
+            digests="$digests $1"
+            shift 2
+        done
+        [ -z "$missing" ] || { reply "missing$missing"; return; }
+        # shellcheck disable=SC2086 # a list
+        launch "$id" $digests || return
+    fi
+    poll "$id" "$seconds" "$size"
+}
+
+# transfer URL CURL_OPTION...: the URL is a credential, so it stays out of the process list.
+transfer() {
+    url=$(decode "$1")
+    shift
+    printf 'url = "%s"\n' "$url" | curl --config - --fail --silent --show-error --retry 3 "$@"
+}
+
+restart() {
+    marker=jobs/$1
+    if [ -s "$marker" ] && [ "$(cat "$marker")" != "$boot" ]; then
+        reply rebooted
+        return
+    fi
+    if (set -C && echo "$boot" >"$marker") 2>/dev/null; then
+        sync "$marker" jobs
+        # The pause lets this reply out first.
+        $detach sh -c 'sleep 1; reboot' </dev/null >/dev/null 2>&1 &
+    fi
+    reply rebooting
+}
+
+operation=$1
+shift
+case $operation in
+ping) reply ok ;;
+start) start "$@" ;;
+poll) poll "$@" ;;
+put) decode "$3" >"blobs/new.$$" && mv "blobs/new.$$" "blobs/$1.part.$2" && reply ok ;;
+get) reply ok "$(chunk "$@")" ;;
+pull) transfer "$2" -o "blobs/new.$$" && mv "blobs/new.$$" "blobs/$1.part.0" && reply ok ;;
+push) transfer "$2" -T "jobs/$1/result" >/dev/null && reply ok ;;
+reboot) restart "$1" ;;
+remove)
+    rm -rf -- "$@"
+    rmdir jobs blobs work "$base" 2>/dev/null
+    reply ok
+    ;;
+esac

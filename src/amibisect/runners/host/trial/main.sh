@@ -1,0 +1,75 @@
+#!/bin/sh
+# One trial: settle, set up, run the reproducer, gather its files, take a snapshot.
+# It only records what happened, in out/; the controller judges.
+# Its argument is the last step to take: setup or run.
+# shellcheck disable=SC1091,SC2034 # the files below share these variables
+set -u
+job=$PWD out=$PWD/out
+scope=$AMIBISECT_HOME/work/$JOB_RUN
+space=$scope/$JOB_WORKSPACE
+# The path is the same for the setup script and every repeat, since a virtualenv cannot move.
+work=$space/work
+export AMIBISECT_CACHE="$space/cache"
+. trial/processes.sh
+. trial/supervise.sh
+. trial/secrets.sh
+. trial/artifacts.sh
+
+record() { echo "$1=$2" >>"$out/record"; }
+
+clear_earlier_trials() {
+    if [ -n "$JOB_FRESH" ] && [ -d "$scope" ]; then
+        end_processes "$scope/" 0 none ''
+        remove_tree "$scope"
+    elif [ -e "$scope/busy" ]; then # the last trial was abandoned while it ran
+        end_processes "$scope/run/" 0 none ''
+    fi
+    remove_tree "$work" && mkdir -p "$AMIBISECT_CACHE" && : >"$scope/busy"
+}
+
+# Patterns and secrets need python3. Without it the controller matches the output that was kept.
+choose_watcher() {
+    watching=''
+    [ -n "$JOB_SECRETS" ] || [ -e run/patterns.json ] || return 0
+    if python3 -I trial/watch.py check run; then
+        watching=yes
+        record watched yes
+    elif [ -n "$JOB_SECRETS" ]; then
+        record lacks python3
+        return 1
+    fi
+}
+
+# Leaves a clean working folder: the inputs, and whatever the setup script added to them.
+set_up() {
+    if [ ! -d "$space/clean" ]; then
+        mkdir -p inputs && mv inputs "$work" || exit
+        [ -d setup ] || return 0
+        supervise setup "$JOB_SETUP_TIMEOUT" || return
+        remove_tree "$space/draft"
+        cp -a --reflink=auto "$work" "$space/draft" && mv "$space/draft" "$space/clean" || exit
+    else
+        cp -a --reflink=auto "$space/clean" "$work" || exit
+    fi
+}
+
+finish() {
+    rm -f "$scope/busy"
+    mask_results
+    exit
+}
+
+clear_earlier_trials || exit
+mkdir "$out/probes"
+[ "$JOB_SETTLE" = 0 ] || sh settle.sh "$JOB_SETTLE" >"$out/probes/settle.out"
+if choose_watcher && read_secrets && set_up; then
+    record set_up yes
+    [ "$1" != setup ] || finish
+    note_stale_files
+    supervise run "$JOB_TIMEOUT"
+    check_expected_files
+    collect_files
+fi
+# Last, so that it cannot hide a start-up race, and sees a fault that the reproducer brought out.
+sh collect.sh "$out/probes"
+finish

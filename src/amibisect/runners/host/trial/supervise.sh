@@ -1,0 +1,74 @@
+# shellcheck shell=sh disable=SC2154 # variables come from main.sh and the job
+# Runs the setup script or the reproducer under a time limit, and keeps the ends of its output.
+
+uptime_now() { read -r now _ </proc/uptime; }
+
+# next_event DESCRIPTOR SECONDS: prints the next letter written to that pipe; fails if none comes.
+next_event() { timeout "$2" head -c 1 <&"$1"; }
+
+watch_output() {
+    if [ -z "$watching" ]; then
+        cat
+    else
+        export_secrets AMIBISECT_SECRET_
+        python3 -I "$job/trial/watch.py" stream "$job/$1" "$out/$1"
+    fi && record "$1.complete" yes
+}
+
+# Neither disk nor memory grows with the output. dd is there to count it.
+keep_ends() {
+    LC_ALL=C dd bs=65536 2>"$out/$1/count" | {
+        head -c "$JOB_KEPT_BYTES" >"$out/$1/head"
+        tail -c "$JOB_KEPT_BYTES" >"$out/$1/tail"
+    }
+}
+
+start_command() {
+    export_secrets ''
+    # timeout makes a process group, restores the signals that a background job ignores, and is
+    # the last resort should this script be killed.
+    AMIBISECT_OWNER=$owner timeout -s KILL "$((${limit%.*} + 120))" \
+        sh "$job/trial/launch.sh" "$job" "$step" "$work" \
+        </dev/null >"$job/$step/raw" 2>&1 4>&- 5>&- 9<"$job/$step/command"
+    echo $? >"$job/$step/code"
+    printf x >&4
+}
+
+# A process that is left running, such as a server from the setup script, may hold the pipe open.
+finish_output() {
+    next_event 5 2 >/dev/null && return
+    if [ "$step" = run ]; then next_event 5 20 >/dev/null && return; fi
+    # shellcheck disable=SC2094 # opened for writing too, so that opening it cannot block
+    (exec 6<>"$job/$step/raw" 7<"$job/$step/raw" 6>&- && exec cat <&7 >/dev/null 2>&1) &
+    kill "$relay"
+    next_event 5 20 >/dev/null
+}
+
+# supervise STEP SECONDS: STEP is setup or run. Succeeds if the command did.
+supervise() {
+    step=$1 limit=$2 owner=$scope/$1/${job##*/}/ code=''
+    mkdir "$out/$step"
+    (cd "$job/$step" && mkfifo raw relay events drained) || exit
+    exec 4<>"$job/$step/events" 5<>"$job/$step/drained"
+    cat <"$job/$step/raw" >"$job/$step/relay" &
+    relay=$!
+    { watch_output "$step" <"$job/$step/relay" | keep_ends "$step"; printf x >&5; } &
+
+    uptime_now && record "$step.started" "$now"
+    start_command &
+    event=$(next_event 4 "$limit")
+    uptime_now && record "$step.ended" "$now"
+    # A fail line wins, so leave a moment for one that follows the pass line at once.
+    [ "$event" != p ] || next_event 4 0.5 >/dev/null
+    [ -n "$event" ] || record "$step.timed_out" yes
+    [ ! -s "$job/$step/code" ] || read -r code <"$job/$step/code"
+    [ -z "$code" ] || record "$step.exit_code" "$code"
+
+    if [ "$step" = run ] || [ "$code" != 0 ]; then
+        read -r line <"/proc/$$/stat" && parse_stat "$line"
+        end_processes "$owner" "$born" "$(cat "$job/$step/group")" "$job/$step/command" ||
+            record survivors yes
+    fi
+    finish_output
+    [ "$code" = 0 ]
+}

@@ -1,0 +1,111 @@
+"""One trial on a host that already exists. Every stage is safe to repeat, so resuming reruns it."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from amibisect.core.reproducer import Reproducer
+from amibisect.core.target import Target
+from amibisect.core.text import printable
+from amibisect.core.trial import OUTPUT_LOG, SETUP_LOG, SNAPSHOT, Cause, Outcome, Result, Timings
+from amibisect.core.units import MINUTE
+from amibisect.evidence.diagnose import diagnose, failure_signature
+from amibisect.evidence.probes import read_snapshot
+from amibisect.evidence.snapshot import Snapshot
+from amibisect.evidence.snapshot_file import dump_snapshot
+from amibisect.runners.host_job import HostJob, JobOutput
+from amibisect.runners.judge import judge
+from amibisect.runners.observation import StepRecord, TrialRecord, number, read_record
+from amibisect.runners.remote import REBOOT_SECONDS, Remote, folder_name
+from amibisect.runners.trial_job import Job, job_limit, patterns_of, trial_job
+
+__all__ = ["Job", "clean_up", "perform", "time_allowed"]
+
+_TRANSFER_SECONDS = 3 * MINUTE  # the most that SSM may carry, each way
+
+
+def perform(remote: Remote, job: Job) -> Result:
+    """Raises HostLost if the host reboots or falls silent."""
+    reproducer = job.reproducer
+    earlier = TrialRecord()
+    # In a job of its own, a setup script that takes the host down is not taken for the reproducer.
+    if reproducer.setup and (job.fresh or reproducer.reboot_after_setup):
+        output = remote.run(trial_job(job, "setup", remote.collect_limit))
+        earlier = read_record(output, {})
+        if not earlier.set_up:
+            return _conclude(job, output, earlier)
+        if reproducer.reboot_after_setup and earlier.setup:
+            remote.reboot(f"{job.id}.reboot")
+            earlier = replace(earlier, settled={})
+        job = replace(job, fresh=False)
+    output = remote.run(trial_job(job, "run", remote.collect_limit), job.folder)
+    record = read_record(output, patterns_of(reproducer))
+    record = replace(
+        record, setup=record.setup or earlier.setup, settled=earlier.settled or record.settled
+    )
+    return _conclude(job, output, record)
+
+
+def time_allowed(target: Target, reproducer: Reproducer, fresh: bool) -> float:
+    """The longest that `perform` can take. Even a repeat may be the first to need the setup."""
+    seconds = job_limit(reproducer, "run") + _TRANSFER_SECONDS
+    if reproducer.setup and (fresh or reproducer.reboot_after_setup):
+        seconds += job_limit(replace(reproducer, setup=None), "setup")
+    return seconds + (REBOOT_SECONDS if reproducer.reboot_after_setup else 0)
+
+
+def clean_up(remote: Remote, run: str, key: str) -> None:
+    """On a machine that lives on: end and remove all that `run` left. Once for each `key`."""
+    script, helpers = "trial/clean_up.sh", ("trial/processes.sh",)
+    remote.run(HostJob(key, script, 5 * MINUTE, (folder_name(run),), helpers=helpers))
+    remote.remove_jobs()
+
+
+def _conclude(job: Job, output: JobOutput, record: TrialRecord) -> Result:
+    probes = output.folder("probes")
+    snapshot = read_snapshot(probes) if "status" in probes else None
+    _save(job.folder, record, snapshot)
+    if output.exit_code:
+        said = printable(output.log).strip().rpartition("\n")[2][:200]
+        reason = f"the trial's script failed on the host (exit code {output.exit_code}): {said}"
+        return Result(Outcome.ERROR, Cause.CLOUD, reason.rstrip(": "))
+    result = replace(
+        judge(job.reproducer, record),
+        facts=(snapshot or Snapshot()).facts,
+        timings=Timings(
+            ready=number(record.settled.get("ready")),
+            settle=number(record.settled.get("waited")),
+            setup=record.setup.seconds if record.setup else None,
+            run=record.run.seconds if record.run else None,
+        ),
+        output_bytes=record.run.output_bytes if record.run else 0,
+        notes=record.notes,
+    )
+    step = record.run or record.setup
+    if step is None or result.outcome is Outcome.PASS:
+        return result
+    return _explain(result, step, snapshot, job.expected_gpus)
+
+
+def _explain(
+    result: Result, step: StepRecord, snapshot: Snapshot | None, expected_gpus: int | None
+) -> Result:
+    """Name the failure, and keep a sick host's failure from counting against its release."""
+    text = step.output.decode(errors="replace")
+    lines = [text] if step.fail_line is None else [step.fail_line, text]
+    signature, line = failure_signature([step.fail_line or text])
+    line = step.fail_line or line or printable(text[-4000:]).strip().rpartition("\n")[2]
+    result = replace(result, signature=signature, failing_line=printable(line)[:1000] or None)
+    fault = next((each for each in diagnose(lines, snapshot, expected_gpus) if each.hardware), None)
+    if fault is None or result.cause is Cause.BROKEN:
+        return result
+    reason = f"{result.reason}, on a host with a hardware fault: {fault.summary.rstrip('.')}"
+    return replace(result, outcome=Outcome.ERROR, cause=Cause.HARDWARE, reason=reason)
+
+
+def _save(folder: Path, record: TrialRecord, snapshot: Snapshot | None) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, step in ((SETUP_LOG, record.setup), (OUTPUT_LOG, record.run)):
+        if step:
+            (folder / name).write_bytes(step.output)
+    if snapshot:
+        (folder / SNAPSHOT).write_text(dump_snapshot(snapshot), encoding="utf-8")

@@ -1,0 +1,35 @@
+"""Scripts as editors save them, made to run as clean ones do."""
+
+import re
+from pathlib import PurePosixPath
+
+from amibisect.core.text import decode_text, encoding_of
+
+SHELL = "--shell"  # host/trial/launch.sh turns this into bash, or sh where there is none
+_SCRIPT_SUFFIXES = {".sh", ".bash"}
+_LEADING_MARK = re.compile(rb"\A(?:\xef\xbb\xbf)+")
+
+
+def clean_script(content: bytes) -> bytes:
+    """No byte-order mark, LF line ends and any `#!` first. A binary is left as it is."""
+    if encoding_of(content) != "utf-8-sig":
+        text = decode_text(content).encode()
+        content = content if b"\0" in text else text
+    if b"\0" in content:
+        return content
+    content = _LEADING_MARK.sub(b"", content)
+    # A lone CR ends lines only where nothing else does; elsewhere the script means it.
+    content = re.sub(rb"\r+(\n|\Z)" if b"\n" in content else rb"\r", b"\n", content)
+    return content.lstrip() if content.lstrip().startswith(b"#!") else content
+
+
+def is_script(name: str, content: bytes) -> bool:
+    start = content[:64].decode(encoding_of(content), errors="replace")
+    return PurePosixPath(name).suffix in _SCRIPT_SUFFIXES or start.startswith("#!")
+
+
+def interpreter_of(name: str, content: bytes) -> tuple[str, ...]:
+    """What goes before a clean script's path on a command line."""
+    if content.startswith(b"#!") or b"\0" in content:
+        return ()
+    return ("python3",) if name.endswith(".py") else (SHELL,)

@@ -1,0 +1,48 @@
+"""What every transport offers, and how much it can carry."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from amibisect.core.errors import BlockedError
+
+KIB = 1024
+MIB = 1024 * KIB
+
+
+class TransportError(BlockedError):
+    """A command may or may not have run. Every command of the protocol is safe to send again."""
+
+
+class HostLost(BlockedError):
+    """The host rebooted under a job, or has been silent for too long."""
+
+    during_reproducer = False  # if so, the loss may be the very bug
+
+
+@dataclass(frozen=True)
+class Limits:
+    request: int  # bytes of payload in one command, before base64
+    reply: int  # likewise, in one reply
+    parallel: int  # commands at once
+    upload: int  # a reproducer's files together
+    collect: int  # the files that one trial brings back
+
+
+# A request should stay under 48 KB, scripts included, and a reply is cut at 24,000 characters.
+SSM_LIMITS = Limits(request=27_000, reply=17_000, parallel=5, upload=4 * MIB, collect=4 * MIB)
+STREAM_LIMITS = Limits(
+    request=2 * MIB, reply=4 * MIB, parallel=2, upload=256 * MIB, collect=1024 * MIB
+)
+
+
+class Transport(Protocol):
+    limits: Limits
+    last_problem: str  # why `reachable` last said no
+
+    def reachable(self) -> bool:
+        """One cheap probe."""
+
+    def run(self, command: str, timeout: float) -> str:
+        """What `command` prints, stdout first, when sh runs it. Raises TransportError."""
+
+    def close(self) -> None: ...

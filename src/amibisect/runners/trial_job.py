@@ -1,0 +1,159 @@
+"""One trial, and the job that carries it to host/trial/main.sh."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from amibisect.core.errors import BlockedError
+from amibisect.core.reproducer import DEFAULT_TIMEOUT, InputFile, Reproducer
+from amibisect.core.target import Target
+from amibisect.core.units import MINUTE
+from amibisect.runners.checks import check_command, check_files
+from amibisect.runners.host_job import HostJob, settings
+from amibisect.runners.remote import folder_name
+from amibisect.runners.script_text import interpreter_of
+from amibisect.runners.transports.base import KIB
+
+SCRIPT = "trial/main.sh"
+KEPT_BYTES = 512 * KIB  # of the head of the output, and again of its tail
+MOST_COLLECTED_FILES = 5000
+SETTLE_SECONDS = 5 * MINUTE
+_SLACK_SECONDS = 4 * MINUTE  # ending processes, copying folders, the snapshot
+_SECRET_SECONDS = MINUTE
+_HELPERS = (
+    "collect.sh",
+    "settle.sh",
+    "trial/artifacts.sh",
+    "trial/launch.sh",
+    "trial/processes.sh",
+    "trial/secrets.sh",
+    "trial/supervise.sh",
+)
+
+Step = Literal["setup", "run"]
+
+
+@dataclass(frozen=True)
+class Job:
+    id: str  # unique on its host, and the same on resume
+    target: Target
+    reproducer: Reproducer
+    inputs: Path  # a folder of files named by their sha256
+    fresh: bool  # forget what this run's earlier trials set up on the host
+    region: str | None
+    folder: Path  # the trial's local folder, to fill
+    run: str = "run"  # keeps runs that share an existing machine apart
+    expected_gpus: int | None = None
+
+
+def setup_timeout(reproducer: Reproducer) -> float:
+    """A quick reproducer may still need a long installation."""
+    return max(reproducer.timeout, DEFAULT_TIMEOUT)
+
+
+def job_limit(reproducer: Reproducer, last_step: Step) -> float:
+    return (
+        _SLACK_SECONDS
+        + _SECRET_SECONDS * len(reproducer.secrets)
+        + (SETTLE_SECONDS if reproducer.settle else 0)
+        + (setup_timeout(reproducer) if reproducer.setup else 0)
+        + (reproducer.timeout if last_step == "run" else 0)
+    )
+
+
+def patterns_of(reproducer: Reproducer) -> dict[str, str]:
+    given = {"fail": reproducer.fail_pattern, "pass": reproducer.pass_pattern}
+    return {name: pattern for name, pattern in given.items() if pattern is not None}
+
+
+def trial_job(job: Job, last_step: Step, collect_limit: int) -> HostJob:
+    reproducer = job.reproducer
+    inputs = {file.path: _content(job, file) for file in reproducer.inputs}
+    inputs |= check_files(reproducer.check) if reproducer.check else {}
+    patterns = patterns_of(reproducer)
+    variables = _user_variables(job)
+    files = {
+        "run/command": settings(variables, _command(reproducer, inputs)),
+        "expect": _lines(reproducer.expect_files),
+        "collect": _lines(reproducer.collect),
+    }
+    if reproducer.setup:
+        files["setup/command"] = settings(variables, _start(reproducer.setup, inputs))
+    if patterns:
+        files["run/patterns.json"] = json.dumps(patterns).encode()
+    return HostJob(
+        id=job.id if last_step == "run" else f"{job.id}.setup",
+        script=SCRIPT,
+        limit=job_limit(reproducer, last_step),
+        arguments=(last_step,),
+        variables=_job_variables(job, collect_limit),
+        helpers=(*_HELPERS, "trial/watch.py") if patterns or reproducer.secrets else _HELPERS,
+        files=files,
+        inputs=inputs,
+        executable_inputs={file.path for file in reproducer.inputs if file.executable},
+        runs_reproducer=last_step == "run",
+    )
+
+
+def _job_variables(job: Job, collect_limit: int) -> dict[str, str]:
+    reproducer = job.reproducer
+    workspace = json.dumps([reproducer.name, [file.sha256 for file in reproducer.inputs]])
+    workspace += json.dumps(_user_variables(job), sort_keys=True)
+    return {
+        "JOB_RUN": folder_name(job.run),
+        "JOB_WORKSPACE": hashlib.sha256(workspace.encode()).hexdigest()[:12],
+        "JOB_FRESH": "yes" if job.fresh else "",
+        "JOB_REGION": job.region or "",
+        "JOB_SECRETS": " ".join(f"{name}={path}" for name, path in reproducer.secrets.items()),
+        "JOB_SETTLE": f"{SETTLE_SECONDS if reproducer.settle else 0:.0f}",
+        "JOB_SETUP_TIMEOUT": f"{setup_timeout(reproducer):.3f}",
+        "JOB_TIMEOUT": f"{reproducer.timeout:.3f}",
+        "JOB_KEPT_BYTES": str(KEPT_BYTES),
+        "JOB_COLLECT_BYTES": str(collect_limit),
+        "JOB_COLLECT_FILES": str(MOST_COLLECTED_FILES),
+    }
+
+
+def _user_variables(job: Job) -> dict[str, str]:
+    target, image = job.target, job.target.image
+    facts = {
+        "AMIBISECT_RELEASE": image and image.release,
+        "AMIBISECT_IMAGE_ID": image and image.image_id,
+        "AMIBISECT_IMAGE_NAME": image and image.name,
+        "AMIBISECT_INSTANCE_TYPE": target.instance_type,
+        "AMIBISECT_DRIVER": target.driver,
+        "AMIBISECT_CONTAINER": target.container,
+    }
+    return {
+        "PYTHONUNBUFFERED": "1",  # or a pass line would wait in Python's buffer
+        **{name: value for name, value in facts.items() if isinstance(value, str)},
+        **job.reproducer.env,
+        **target.env,
+    }
+
+
+def _command(reproducer: Reproducer, inputs: dict[str, bytes]) -> tuple[str, ...]:
+    if reproducer.script:
+        return _start(reproducer.script, inputs)
+    return check_command(reproducer.check) if reproducer.check else reproducer.command
+
+
+def _start(script: InputFile, inputs: dict[str, bytes]) -> tuple[str, ...]:
+    return (*interpreter_of(script.path, inputs[script.path]), f"./{script.path}")
+
+
+def _content(job: Job, file: InputFile) -> bytes:
+    try:
+        return (job.inputs / file.sha256).read_bytes()
+    except OSError as error:
+        raise BlockedError(
+            f"The run's stored copy of {file.path} cannot be read: {error.strerror}.",
+            "Start a new run.",
+        ) from error
+
+
+def _lines(values: Iterable[str]) -> bytes:
+    return "".join(f"{value}\n" for value in values).encode()
