@@ -39,6 +39,7 @@ def test_every_kind_of_change_with_the_gpu_stack_first():
         ("nvidia-imex-570", "nvidia-imex"),
         ("nvidia-utils-570-server", "nvidia-utils-580"),
         ("libnvidia-compute-570", "libnvidia-compute-580"),
+        ("nvidia-driver-latest-dkms-cuda", "nvidia-driver-cuda"),
         ("kernel", "kernel6.12"),
         ("kernel6.12-devel", "kernel6.18-devel"),
         ("linux-image-6.5.0-1020-aws", "linux-image-6.8.0-1021-aws"),
@@ -134,6 +135,17 @@ def test_a_partial_list_gives_no_removals_or_additions(fields):
 def test_a_partial_list_still_shows_what_a_full_one_lacks():
     part = manifest("efa 2-1", "ena 2.15.0g", complete=False)
     assert changes(manifest(*HOST), part) == [("efa", "added", None, "2-1")]
+
+
+def test_a_short_paste_gives_no_removals_from_the_published_list():
+    published = manifest("runc 1-1", "efa 1-1", origin="published", complete=False)
+    assert changes(published, manifest("runc 1-1", "a 1", "b 1", origin="file")) == []
+
+
+def test_two_short_pastes_are_compared_with_a_warning():
+    diff = compare(manifest("a 1", "b 1", origin="file"), manifest("a 1", origin="file"))
+    assert [each.kind for each in diff.changes] == ["removed"]
+    assert diff.notes[0].startswith("Neither list looks like a whole host's.")
 
 
 def test_a_small_host_is_not_an_excerpt_of_a_large_one():

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from amibisect.core.text import counted
-from amibisect.evidence.coverage import Coverage
+from amibisect.evidence.coverage import Coverage, may_be_an_excerpt
 from amibisect.evidence.groups import group_of
 from amibisect.evidence.packages import (
     Change,
@@ -44,6 +44,7 @@ def compare(old: Manifest, new: Manifest) -> ManifestDiff:
             only_new.append(after)
     notes = (
         *_scheme_notes(old, new),
+        *_excerpt_notes(old, new, changes),
         *_coverage_notes("old", old, old_coverage, len(only_new), "added"),
         *_coverage_notes("new", new, new_coverage, len(only_old), "removed"),
     )
@@ -112,6 +113,15 @@ def _scheme_notes(old: Manifest, new: Manifest) -> Iterator[str]:
         yield (
             "One list is of RPM packages and the other of Debian packages. Only names that they"
             " share are compared, by upstream version, and nothing counts as added or removed."
+        )
+
+
+def _excerpt_notes(old: Manifest, new: Manifest, changes: Iterable[Change]) -> Iterator[str]:
+    one_sided = any(None in (change.old, change.new) for change in changes)
+    if one_sided and not old.selection and may_be_an_excerpt(old) and may_be_an_excerpt(new):
+        yield (
+            "Neither list looks like a whole host's. Additions and removals are real only if both"
+            " were filtered in the same way."
         )
 
 

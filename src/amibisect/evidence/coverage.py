@@ -34,17 +34,20 @@ class Coverage:
         return not (self.partial or self._unlike or name in self._in_doubt)
 
 
-def _looks_like_an_excerpt(manifest: Manifest, other: Manifest) -> bool:
+def may_be_an_excerpt(manifest: Manifest) -> bool:
     """People paste the output of grep or head without the command that would give it away."""
-    if manifest.origin != "file":
+    return manifest.origin == "file" and (
+        len(manifest.packages) < _FEWEST_ON_A_HOST or _essentials_in(manifest) < len(_ESSENTIALS)
+    )
+
+
+def _looks_like_an_excerpt(manifest: Manifest, other: Manifest) -> bool:
+    if not may_be_an_excerpt(manifest):
         return False
     size, other_size = len(manifest.packages), len(other.packages)
-    essentials = _essentials_in(manifest)
-    if essentials == len(_ESSENTIALS) and size >= _FEWEST_ON_A_HOST:
-        return False
-    if other_size - size >= max(size, _CLEAR_SHORTFALL):
+    if not other.complete or other_size - size >= max(size, _CLEAR_SHORTFALL):
         return True
-    return size < other_size and _essentials_in(other) - essentials >= 2
+    return size < other_size and _essentials_in(other) - _essentials_in(manifest) >= 2
 
 
 def _essentials_in(manifest: Manifest) -> int:

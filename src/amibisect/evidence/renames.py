@@ -8,6 +8,7 @@ _RULES = [
     (re.compile(names), re.compile(part), replacement)
     for names, part, replacement in (
         (_NVIDIA, r"fabric-manager", "fabricmanager"),
+        (r"nvidia-", r"-latest-dkms", ""),  # Amazon Linux 2's name for the driver's parts
         (_NVIDIA, r"-[3-9]\d\d(-server)?(?=-|$)", ""),  # nvidia-imex-570
         (r"(cuda|libcu|libn[pv]|gds-tools)", r"-\d\d-\d+(?=-|$)", ""),  # cuda-toolkit-12-2
         (r"(kernel|perf|bpftool|python3-perf)\d", r"\d+\.\d+(?=-|$)", ""),  # kernel6.12-devel

@@ -67,15 +67,27 @@ def compare_sides(old: Side, new: Side, complete: bool | None = None) -> DiffVie
 def redacted(view: DiffView, sides: Sequence[Side], patterns: Sequence[str]) -> DiffView:
     """A measured side also brings what its own run was told to hide."""
     runs = {side.run.folder: side.run for side in sides if side.run}
-    versions = [package.version for side in sides for package in side.manifest.packages]
+    packages = [package for side in sides for package in side.manifest.packages]
     for redactor in [redactor_for(run, patterns) for run in runs.values()] or [Redactor(patterns)]:
-        view = _redacted_by(redactor.keeping(versions), view)
+        redactor = redactor.keeping(package.version for package in packages)
+        # Without the user's patterns, which may be anchored, one pass can clear every package.
+        if not patterns and not runs and _hides_nothing(redactor, packages):
+            rest = _redacted_by(redactor, replace(view, diff=ManifestDiff((), (), view.diff.notes)))
+            return replace(rest, diff=replace(view.diff, notes=rest.diff.notes))
+        view = _redacted_by(redactor, view)
     return view
+
+
+def _hides_nothing(redactor: Redactor, packages: Sequence[Package]) -> bool:
+    text = "\n".join(
+        {part or "" for each in packages for part in (each.name, each.version, each.arch)}
+    )
+    return redactor.text(text) == text
 
 
 def _redacted_by(redactor: Redactor, view: DiffView) -> DiffView:
     def value(name: str, text: str | None) -> str | None:
-        return None if text is None else redactor.value(name, text)
+        return text and redactor.value(name, text)
 
     settings = tuple(
         replace(each, old=value(each.name, each.old), new=value(each.name, each.new))
@@ -97,7 +109,7 @@ def _source_notes(old: Side, new: Side) -> Iterator[str]:
         subject = "These figures" if len(published) == 2 else f"The figures for {published[0]}"
         yield (
             f"{subject} are published, not measured. The notes list only a few packages, so"
-            " others may have changed; `amibisect run` measures them all."
+            " others may have changed; a run measures them all."
         )
     before, after = old.snapshot.facts.gpu_model, new.snapshot.facts.gpu_model
     if before and after and before != after:

@@ -70,6 +70,10 @@ def _format_of(lines: Sequence[str]) -> LineFormat:
     if len(lines) > 3 * _SAMPLE:
         sample = [*lines[:_SAMPLE], *lines[middle : middle + _SAMPLE], *lines[-_SAMPLE:]]
 
+    for form in FORMATS:
+        if sum(form.match_whole(line) is not None for line in sample) > 0.9 * len(sample):
+            return form
+
     def entries(form: LineFormat) -> int:
         return sum(not isinstance(entry, str) for entry in WrappedLines(sample, form).read())
 
