@@ -159,7 +159,7 @@ class VirtualClock:
 class SkippingClock(VirtualClock):
     """Real elapsed time plus the sleeps that were skipped, for hosts whose scripts really run.
 
-    Nothing is skipped while any host is busy with a command, so real work never looks slower
+    Nothing is skipped while any host is at work, so real work never looks slower
     than it is, and cannot be overtaken by a timeout or a deadline.
     """
 

@@ -66,6 +66,9 @@ class Host(Protocol):
     def start(self, command: str) -> Execution:
         """Begin a shell script, as SSM Agent does."""
 
+    def working(self) -> bool:
+        """Whether real processes are at work, which a clock must not skip past."""
+
     def deadline(self) -> float | None:
         """When the self-destruct timer is due, if a command has set it."""
 
@@ -108,6 +111,9 @@ class IdleHost:
 
     def start(self, command: str) -> Execution:
         return TimedExecution(self.machine.clock, self.machine.clock.now(), Exit(0))
+
+    def working(self) -> bool:
+        return False
 
     def deadline(self) -> float | None:
         return None

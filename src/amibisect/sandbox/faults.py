@@ -1,0 +1,141 @@
+"""Trouble on demand: faults strike calls, and mishaps strike instances."""
+
+import random
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from amibisect.sandbox.calls import Call, Refusal, matches
+
+
+class Fault(Enum):
+    THROTTLE = auto()
+    SERVER_ERROR = auto()
+    LOST_REPLY = auto()  # after the call has taken effect
+    EXPIRED = auto()  # credentials
+    DENIED = auto()
+    NO_CAPACITY = auto()  # RunInstances only
+    DUPLICATE = auto()  # SendCommand only: the command runs twice
+
+
+class Mishap(Enum):
+    RECLAIM = auto()  # EC2 takes the instance away
+    FREEZE = auto()
+    REBOOT = auto()
+    UNREACHABLE = auto()  # the kernel panics while booting
+    LAUNCH_FAILURE = auto()  # accepted, then terminated by EC2
+
+
+@dataclass(frozen=True)
+class Fate:
+    mishap: Mishap
+    after: float  # seconds from the host's first command; unused by mishaps at boot
+
+
+_ONLY_FOR = {Fault.NO_CAPACITY: "ec2:RunInstances", Fault.DUPLICATE: "ssm:SendCommand"}
+_LATEST_RANDOM_MISHAP = 60.0
+_JSON_SERVICES = {"ssm", "pricing", "service-quotas"}
+
+
+@dataclass
+class _Count:
+    """Lets `skip` occasions pass, then strikes `times` times, or for ever if that is None."""
+
+    times: int | None
+    skip: int = 0
+
+    def strikes(self) -> bool:
+        if self.skip:
+            self.skip -= 1
+            return False
+        if self.times is None:
+            return True
+        self.times -= 1
+        return self.times >= 0
+
+
+class Faults:
+    def __init__(self) -> None:
+        self._faults: list[tuple[str, Fault | Refusal, _Count]] = []
+        self._fates: list[tuple[str | None, Fate, _Count]] = []
+        self._chances: Mapping[Fault | Mishap, float] = {}
+        self._random = random.Random(0)
+
+    def inject(
+        self, action: str, fault: Fault | Refusal, *, times: int | None = 1, skip: int = 0
+    ) -> None:
+        """Strike calls whose action, such as ec2:RunInstances, fits a pattern with wildcards."""
+        self._faults.append((action, fault, _Count(times, skip)))
+
+    def befall(
+        self,
+        mishap: Mishap,
+        *,
+        release: str | None = None,
+        after: float = 5.0,
+        times: int | None = 1,
+    ) -> None:
+        """Strike the next instances of a release, or of any."""
+        self._fates.append((release, Fate(mishap, after), _Count(times)))
+
+    def randomly(self, seed: int, chances: Mapping[Fault | Mishap, float]) -> None:
+        """Chances are per call for a fault, and per launch for a mishap."""
+        self._random, self._chances = random.Random(seed), dict(chances)
+
+    def clear(self) -> None:
+        self._faults, self._fates, self._chances = [], [], {}
+
+    def fault_of(self, call: Call) -> Fault | Refusal | None:
+        for pattern, fault, count in self._faults:
+            if matches(call.action, pattern) and _can_strike(fault, call) and count.strikes():
+                return fault
+        for kind, chance in self._chances.items():
+            eligible = isinstance(kind, Fault) and _can_strike(kind, call)
+            if eligible and self._random.random() < chance:
+                return Fault(kind)
+        return None
+
+    def fate_of(self, release: str) -> Fate | None:
+        for wanted, fate, count in self._fates:
+            if wanted in (None, release) and count.strikes():
+                return fate
+        for kind, chance in self._chances.items():
+            if isinstance(kind, Mishap) and self._random.random() < chance:
+                return Fate(kind, self._random.uniform(0, _LATEST_RANDOM_MISHAP))
+        return None
+
+
+def _can_strike(fault: Fault | Refusal, call: Call) -> bool:
+    if not isinstance(fault, Fault) or fault not in _ONLY_FOR:
+        return True
+    return call.action == _ONLY_FOR[fault] and not call.parameters.get("DryRun")
+
+
+def refusal_for(fault: Fault, call: Call) -> Refusal | None:
+    """A fault in the words of the call's service. None for those that refuse nothing up front."""
+    ec2, json = call.service == "ec2", call.service in _JSON_SERVICES
+    match fault:
+        case Fault.THROTTLE if ec2:
+            return Refusal("RequestLimitExceeded", "Request limit exceeded.", 503)
+        case Fault.THROTTLE if call.service == "s3":
+            return Refusal("SlowDown", "Please reduce your request rate.", 503)
+        case Fault.THROTTLE:
+            return Refusal("ThrottlingException" if json else "Throttling", "Rate exceeded")
+        case Fault.SERVER_ERROR:
+            code = "InternalServerError" if json else "InternalError"
+            return Refusal(code, "An internal error has occurred.", 500)
+        case Fault.EXPIRED:
+            code = "RequestExpired" if ec2 else "ExpiredTokenException" if json else "ExpiredToken"
+            return Refusal(code, "The security token included in the request is expired")
+        case Fault.DENIED:
+            code = "AccessDeniedException" if json else "AccessDenied"
+            message = f"You are not authorized to perform: {call.action}"
+            return Refusal("UnauthorizedOperation" if ec2 else code, message, 400 if json else 403)
+        case Fault.NO_CAPACITY:
+            return no_capacity(call.parameters.get("InstanceType", ""))
+    return None
+
+
+def no_capacity(instance_type: str) -> Refusal:
+    message = f"We currently do not have sufficient {instance_type} capacity in this zone."
+    return Refusal("InsufficientInstanceCapacity", message, 500)

@@ -1,0 +1,195 @@
+"""RunInstances, with the refusals and the idempotency of the real one."""
+
+import base64
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from amibisect.sandbox import hardware
+from amibisect.sandbox.calls import Call, Refusal, Reply, resource_id, stop_if_dry_run
+from amibisect.sandbox.capacity import Capacity, Demand
+from amibisect.sandbox.faults import Faults
+from amibisect.sandbox.hosts import Ami, HostFactory, Machine
+from amibisect.sandbox.images import Images
+from amibisect.sandbox.instances import Instance
+from amibisect.sandbox.inventory import Inventory, Volume, tags_for
+from amibisect.sandbox.moto_account import MotoAccount
+from amibisect.sandbox.settings import Delays
+
+_USER_DATA_BYTES = 16 * 1024
+_TOKEN_CHARACTERS = 64
+_ROOT_DEVICE = "/dev/xvda"
+
+
+@dataclass
+class Launcher:
+    inventory: Inventory
+    images: Images
+    capacity: Capacity
+    account: MotoAccount
+    faults: Faults
+    delays: Delays
+    hosts: HostFactory
+    machine_for: Callable[[str, Ami, str, str], Machine]  # id, image, type, region
+    _by_token: dict[tuple[str, str], Instance] = field(default_factory=dict)
+
+    def run_instances(self, call: Call) -> Reply:
+        request = call.parameters
+        image = self.images.launchable(request.get("ImageId", ""))
+        instance_type = request.get("InstanceType", "m1.small")
+        user_data = base64.b64decode(request.get("UserData", ""))
+        _validate(request, image, instance_type, user_data)
+        network = (request.get("NetworkInterfaces") or [request])[0]
+        zone = request.get("Placement", {}).get("AvailabilityZone")
+        subnet = self._subnet(call, network.get("SubnetId"), zone, instance_type)
+        groups = tuple(network.get("Groups") or network.get("SecurityGroupIds") or ())
+        self._check_references(call, subnet, groups)
+        instance_tags = tags_for(call, "instance")
+        stop_if_dry_run(call)
+
+        # A token's scope is the zone once a zone or a subnet is named, and otherwise the region.
+        scope = subnet["AvailabilityZone"] if zone or "SubnetId" in network else call.region
+        key = (scope, request.get("ClientToken") or resource_id("token", len(self.inventory)))
+        if key in self._by_token:
+            return self._repeat(self._by_token[key], request)
+
+        demand = _demand(request, instance_type, subnet["AvailabilityZone"])
+        reservation = self.capacity.admit(call, demand, self.inventory.held(call.region))
+        instance_id = resource_id("i", len(self.inventory))
+        instance = Instance(
+            machine=self.machine_for(instance_id, image, instance_type, call.region),
+            make_host=self.hosts,
+            delays=self.delays,
+            request=request,
+            user_data=user_data,
+            zone=demand.zone,
+            subnet=subnet,
+            groups=groups,
+            tags=instance_tags,
+            launched_at=call.at,
+            fate=self.faults.fate_of(image.release),
+        )
+        if reservation:
+            instance.reservation, instance.taken_away_at = reservation.id, reservation.taken_away_at
+        self.inventory.add(instance)
+        self._attach_volumes(call, instance)
+        self._by_token[key] = instance
+        return self.inventory.reservation_of(instance)
+
+    def _repeat(self, instance: Instance, request: Mapping[str, Any]) -> Reply:
+        if instance.request != request:
+            raise Refusal(
+                "IdempotentParameterMismatch",
+                "Arguments on this idempotent request are inconsistent with arguments used in "
+                "previous request(s).",
+            )
+        instance.advance()
+        if instance.state == "terminated":
+            raise Refusal(
+                "IdempotentInstanceTerminated",
+                "The client token you have provided is associated with a terminated instance.",
+            )
+        return self.inventory.reservation_of(instance)
+
+    def _subnet(
+        self, call: Call, name: str | None, zone: str | None, instance_type: str
+    ) -> Mapping[str, Any]:
+        subnets = self.account.read(call.region, "ec2", "DescribeSubnets")["Subnets"]
+        zones = [zone] if zone else hardware.zones_offering(instance_type, call.region)
+        subnet: Mapping[str, Any]
+        for subnet in subnets:
+            by_default = subnet["DefaultForAz"] and subnet["AvailabilityZone"] in zones
+            if subnet["SubnetId"] == name or (name is None and by_default):
+                return subnet
+        if name:
+            raise Refusal("InvalidSubnetID.NotFound", f"The subnet ID '{name}' does not exist")
+        raise Refusal("VPCIdNotSpecified", "No default VPC for this user.")
+
+    def _check_references(
+        self, call: Call, subnet: Mapping[str, Any], groups: tuple[str, ...]
+    ) -> None:
+        known = self.account.read(call.region, "ec2", "DescribeSecurityGroups")["SecurityGroups"]
+        vpc_of = {group["GroupId"]: group.get("VpcId") for group in known}
+        for group in groups:
+            if group not in vpc_of:
+                message = f"The security group '{group}' does not exist"
+                raise Refusal("InvalidGroup.NotFound", message)
+            if vpc_of[group] != subnet["VpcId"]:
+                message = f"Security group {group} and subnet belong to different networks."
+                raise Refusal("InvalidParameter", message)
+        if key := call.parameters.get("KeyName"):
+            pairs = self.account.read(call.region, "ec2", "DescribeKeyPairs")["KeyPairs"]
+            if key not in {pair["KeyName"] for pair in pairs}:
+                raise Refusal("InvalidKeyPair.NotFound", f"The key pair '{key}' does not exist")
+        for kind, value in call.parameters.get("IamInstanceProfile", {}).items():
+            listed = self.account.read(call.region, "iam", "ListInstanceProfiles")
+            field_name = "Arn" if kind == "Arn" else "InstanceProfileName"
+            if value not in {profile[field_name] for profile in listed["InstanceProfiles"]}:
+                raise Refusal(
+                    "InvalidParameterValue",
+                    f"Value ({value}) for parameter iamInstanceProfile.{kind.lower()} is invalid. "
+                    f"Invalid IAM Instance Profile {kind.lower()}",
+                )
+
+    def _attach_volumes(self, call: Call, instance: Instance) -> None:
+        for device, disk in {_ROOT_DEVICE: {}, **_disks(call.parameters)}.items():
+            self.inventory.add_volume(
+                Volume(
+                    id=self.inventory.next_volume_id(),
+                    region=call.region,
+                    zone=instance.zone,
+                    gib=disk.get("VolumeSize", instance.image.root_gib),
+                    tags=tags_for(call, "volume"),
+                    created_at=call.at,
+                    instance=instance,
+                    device=device,
+                    deleted_with_instance=disk.get("DeleteOnTermination", device == _ROOT_DEVICE),
+                )
+            )
+
+
+def _disks(request: Mapping[str, Any]) -> dict[str, Mapping[str, Any]]:
+    mappings = request.get("BlockDeviceMappings", ())
+    return {each["DeviceName"]: each["Ebs"] for each in mappings if "Ebs" in each}
+
+
+def _validate(request: Mapping[str, Any], image: Ami, instance_type: str, user_data: bytes) -> None:
+    architectures = hardware.type_info(instance_type)["ProcessorInfo"]["SupportedArchitectures"]
+    root_gib = _disks(request).get(_ROOT_DEVICE, {}).get("VolumeSize", image.root_gib)
+    spot = request.get("InstanceMarketOptions", {}).get("MarketType") == "spot"
+    tagged = {each["ResourceType"] for each in request.get("TagSpecifications", ())}
+    problems = {
+        "The sandbox launches one instance a call.": request["MaxCount"] != 1,
+        "User data is limited to 16384 bytes": len(user_data) > _USER_DATA_BYTES,
+        "The client token is too long.": len(request.get("ClientToken", "")) > _TOKEN_CHARACTERS,
+        "The architectures of the instance type and the AMI do not match.": (
+            image.architecture not in architectures
+        ),
+        "Tags for a Spot request need one.": "spot-instances-request" in tagged and not spot,
+    }
+    for message, present in problems.items():
+        if present:
+            raise Refusal("InvalidParameterValue", message)
+    if root_gib < image.root_gib:
+        raise Refusal(
+            "InvalidBlockDeviceMapping",
+            f"Volume of size {root_gib}GB is smaller than snapshot, expect size >= "
+            f"{image.root_gib}GB",
+        )
+    if "NetworkInterfaces" in request and {"SubnetId", "SecurityGroupIds"} & request.keys():
+        raise Refusal(
+            "InvalidParameterCombination",
+            "Network interfaces and an instance-level subnet or security groups may not be "
+            "specified on the same request",
+        )
+
+
+def _demand(request: Mapping[str, Any], instance_type: str, zone: str) -> Demand:
+    wish = request.get("CapacityReservationSpecification", {})
+    return Demand(
+        instance_type,
+        zone,
+        market=request.get("InstanceMarketOptions", {}).get("MarketType"),
+        reservation=wish.get("CapacityReservationTarget", {}).get("CapacityReservationId"),
+        takes_open_reservation=wish.get("CapacityReservationPreference", "open") == "open",
+    )

@@ -1,0 +1,13 @@
+#!/bin/sh
+# Knows `aws ssm get-parameter --name NAME`, and prints the bare value.
+[ "${1:-} ${2:-}" = 'ssm get-parameter' ] || {
+    echo "aws: the simulated one only reads parameters" >&2
+    exit 252
+}
+while [ $# -gt 1 ] && [ "$1" != --name ]; do shift; done
+stored=$AMIBISECT_ROOT/sandbox/parameters/${2#/}
+[ -f "$stored" ] || {
+    echo "An error occurred (AccessDeniedException) when calling the GetParameter operation" >&2
+    exit 254
+}
+cat "$stored" && echo
