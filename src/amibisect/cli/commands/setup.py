@@ -44,7 +44,7 @@ def setup(
     github: Annotated[
         str | None, Option(metavar="OWNER/REPO", help="Add a role for this repository's workflows.")
     ] = None,
-    no_github: Annotated[bool, Option("--no-github", help="Remove that role.")] = False,
+    no_github: Annotated[bool | None, Option("--no-github", help="Remove that role.")] = None,
     check: Annotated[
         bool, Option("--check", help="Change nothing; list what would stop a run.")
     ] = False,
@@ -138,7 +138,7 @@ def _require_one_mode(given: dict[str, object]) -> None:
         raise UsageError(f"{' and '.join(map(flag, modes))} cannot be combined.", "Pass one.")
     for mode, names in _FLAGS.items():
         for name in names:
-            if mode != modes[0] and given[name]:
+            if mode != modes[0] and given[name] not in (None, (), []):
                 if mode:
                     raise UsageError(f"{flag(name)} needs {flag(mode)}.", "Add it.")
                 raise UsageError(f"{flag(name)} is for deploying.", f"Leave out {flag(modes[0])}.")

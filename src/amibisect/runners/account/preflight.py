@@ -92,7 +92,9 @@ def _check_type(
     with own.required():
         offer = market.offer(instance_type, image, own)
     with own.optional("your permission to launch"):
-        doubt = permissions.check_launch(market.aws, market.launch, instance_type, image, offer, own)
+        doubt = permissions.check_launch(
+            market.aws, market.launch, instance_type, image, offer, own
+        )
         if doubt and not (problems.has_error or own.has_error):  # else it only repeats one
             own.warn(doubt)
     problems.extend(own)

@@ -1,0 +1,96 @@
+import ast
+import json
+
+import pytest
+from botocore.session import get_session
+
+from amibisect.runners.account.policy import operator_policy
+from tests.support.account import tagged
+from tests.support.policy import ALLOWED, DEPLOYMENT, action_of, uncovered
+from tests.support.system import PROJECT
+
+SOURCE = PROJECT / "src" / "amibisect"
+READS = ("Describe", "Get", "BatchGet", "Simulate")
+
+
+def calls_in(path):
+    """Every `.call(service, operation, ...)` and `.items(service, operation, ...)`.
+
+    Where the operation is a variable, any string in the file that names one counts as called.
+    """
+    nodes = list(ast.walk(ast.parse(path.read_text())))
+    for node in nodes:
+        is_method = isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute)
+        if not (is_method and node.func.attr in ("call", "items") and len(node.args) >= 2):
+            continue
+        service, operation = node.args[:2]
+        assert isinstance(service, ast.Constant), f"{path}:{node.lineno} must name its service"
+        if isinstance(operation, ast.Constant):
+            yield service.value, operation.value
+            continue
+        strings = {each.value for each in nodes if isinstance(each, ast.Constant)}
+        named = strings & set(get_session().get_service_model(service.value).operation_names)
+        assert named, f"{path}:{node.lineno} must name its operation"
+        yield from ((service.value, name) for name in named)
+
+
+def test_the_policy_covers_every_call_in_the_source():
+    exempt = (SOURCE / "core" / "aws.py", SOURCE / "runners" / "account" / "deploy.py")
+    paths = [
+        path
+        for path in SOURCE.rglob("*.py")
+        if path not in exempt and not {"sandbox", "host"} & set(path.relative_to(SOURCE).parts)
+    ]
+    actions = {action_of(*call) for path in paths for call in calls_in(path)}
+    assert {"ec2:RunInstances", "ec2:ImportKeyPair", "pricing:GetProducts"} <= actions
+    assert actions - ALLOWED == set()
+    assert {action_of(*call) for call in calls_in(exempt[1])} - ALLOWED == DEPLOYMENT
+
+
+def test_the_helper_notices_what_the_policy_would_refuse():
+    assert uncovered([("ec2", "RunInstances", {"TagSpecifications": tagged("a", 0)})]) == []
+    assert uncovered(
+        [
+            ("ec2", "StopInstances"),
+            ("ec2", "RunInstances", {"TagSpecifications": tagged("a", 0, "instance")}),
+            ("ec2", "CreateTags", tagged("a", 0)[0]),
+        ]
+    ) == [
+        "ec2:CreateTags of more than the expiry",
+        "ec2:RunInstances without a run tag on volume",
+        "ec2:StopInstances",
+    ]
+
+
+def test_nothing_can_be_changed_without_a_scope():
+    for statement in operator_policy()["Statement"]:
+        assert not any("*" in action for action in statement["Action"])
+        if statement["Resource"] == ["*"] and "Condition" not in statement:
+            assert all(action.split(":")[1].startswith(READS) for action in statement["Action"])
+        if any(resource.endswith(":instance/*") for resource in statement["Resource"]):
+            assert "/amibisect:run" in json.dumps(statement["Condition"])
+
+
+def test_every_action_is_one_that_iam_knows():
+    from cfnlint.data import AdditionalSpecs
+    from cfnlint.helpers import load_resource
+
+    known = load_resource(AdditionalSpecs, "Policies.json")
+    for action in ALLOWED:
+        service, name = action.lower().split(":")
+        assert name in known[service]["Actions"], action
+
+
+def test_it_prints_without_credentials_and_fits_a_managed_policy(cli, monkeypatch):
+    monkeypatch.delenv("AWS_ACCESS_KEY_ID")
+    flags = ["--allow-role", "eks/nodes", "--allow-bucket", "ours", "--region", "us-gov-west-1"]
+    finished = cli("setup", "--print-policy", *flags)
+    assert json.loads(finished.out)["Version"] == "2012-10-17"
+    assert "arn:aws-us-gov:iam::*:role/eks/nodes" in finished.out
+    assert "arn:aws-us-gov:s3:::ours/*" in finished.out
+    assert len("".join(finished.out.split())) < 6144
+
+
+@pytest.mark.parametrize("name", ["*", "s3://ours", "arn:aws:iam::1:role/x", ""])
+def test_a_name_cannot_widen_it(cli, name):
+    assert cli("setup", "--print-policy", "--allow-role", name).code == 2

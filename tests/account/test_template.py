@@ -1,0 +1,110 @@
+import json
+from datetime import UTC, datetime
+from fnmatch import fnmatchcase
+
+import pytest
+
+from amibisect.core.errors import UsageError
+from amibisect.core.units import HOUR
+from amibisect.runners.account.names import HOST_ROLE_PATH, SECRETS_PATH
+from amibisect.runners.account.policy import operator_policy
+from amibisect.runners.account.stack_design import parse_repository, render_template
+from amibisect.sandbox.faults import Fault
+from tests.support.account import tagged
+from tests.support.sandbox import boot
+
+TEMPLATE = render_template("aws")
+PARTS = {name: part["Properties"] for name, part in json.loads(TEMPLATE)["Resources"].items()}
+
+
+def test_cfn_lint_finds_nothing_in_two_regions():
+    from cfnlint.api import ManualArgs, lint
+
+    assert lint(TEMPLATE, config=ManualArgs(regions=["us-east-1", "eu-central-1"])) == []
+    assert len(TEMPLATE) < 51_200  # the most that CloudFormation takes inline
+
+
+def test_no_name_could_clash_between_regions():
+    assert [key for part in PARTS.values() for key in part if key.endswith("Name")] == [
+        "FunctionName"  # a reference, in the sweep's permission
+    ]
+
+
+def test_hosts_read_only_our_parameters_and_accept_no_connection():
+    role = PARTS["HostRole"]
+    assert role["Path"] == HOST_ROLE_PATH
+    assert "ManagedPolicyArns" not in role
+    statements = role["Policies"][0]["PolicyDocument"]["Statement"]
+    allow, deny = (each for each in statements if "GetParameter" in str(each["Action"]))
+    assert allow["Resource"]["Fn::Sub"].endswith(f":parameter{SECRETS_PATH}*")
+    assert (deny["Effect"], deny["NotResource"]) == ("Deny", allow["Resource"])
+    assert "SecurityGroupIngress" not in PARTS["HostGroup"]
+
+
+@pytest.mark.parametrize(
+    ("subject", "trusted"),
+    [
+        ("repo:acme/gpu:ref:refs/heads/main", True),
+        ("repo:acme@12/gpu@34:ref:refs/heads/main", True),
+        ("repo:acme/gpu:pull_request", False),
+        ("repo:acme/gpu-fork:ref:refs/heads/main", False),
+        ("repo:acme-inc@5/gpu@6:ref:refs/heads/main", False),
+    ],
+)
+def test_the_workflow_role_trusts_the_branches_of_one_repository(subject, trusted):
+    role = PARTS["WorkflowRole"]
+    condition = role["AssumeRolePolicyDocument"]["Statement"][0]["Condition"]["StringLike"]
+    patterns = [
+        each["Fn::Sub"].replace("${GitHubOwner}", "acme").replace("${GitHubRepository}", "gpu")
+        for each in condition["token.actions.githubusercontent.com:sub"]
+    ]
+    assert any(fnmatchcase(subject, pattern) for pattern in patterns) == trusted
+    assert role["Policies"][0]["PolicyDocument"] == operator_policy()
+
+
+@pytest.mark.parametrize("typed", ["acme/gpu.ci", "https://github.com/acme/gpu.ci.git"])
+def test_a_repository_as_people_paste_it(typed):
+    assert parse_repository(typed) == "acme/gpu.ci"
+
+
+@pytest.mark.parametrize("typed", ["acme/*", "acme", "a/b/c", "a/b:*", ""])
+def test_a_repository_is_never_a_pattern(typed):
+    with pytest.raises(UsageError):
+        parse_repository(typed)
+
+
+@pytest.fixture
+def sweep(cloud, monkeypatch):
+    """Runs the code in the template as Lambda would, at the cloud's time."""
+
+    class Now(datetime):
+        @classmethod
+        def now(cls, zone=UTC):
+            return datetime.fromtimestamp(cloud.clock.now(), zone)
+
+    module = {}
+    exec(PARTS["Sweep"]["Code"]["ZipFile"], module)
+    module["datetime"] = Now
+    monkeypatch.setattr("boto3.client", cloud.aws.client)
+    return lambda: module[PARTS["Sweep"]["Handler"].removeprefix("index.")]({}, None)
+
+
+def test_the_sweep_ends_only_what_is_ours_and_well_expired(cloud, sweep):
+    expired = boot(cloud, TagSpecifications=tagged("a", cloud.clock.now() - HOUR))
+    spared = [
+        boot(cloud),
+        boot(cloud, TagSpecifications=tagged("b", "soon")),
+        boot(cloud, TagSpecifications=tagged("c", cloud.clock.now() + HOUR)),
+        boot(cloud, TagSpecifications=tagged("in-grace", cloud.clock.now())),
+    ]
+    assert sweep() == [expired]
+    assert cloud.leftovers() == spared
+
+
+def test_the_sweep_carries_on_past_a_failure_and_then_reports_it(cloud, sweep):
+    for _ in range(2):
+        boot(cloud, TagSpecifications=tagged("a", 0))
+    cloud.faults.inject("ec2:TerminateInstances", Fault.DENIED)
+    with pytest.raises(RuntimeError, match="Could not terminate"):
+        sweep()
+    assert len(cloud.leftovers()) == 1
