@@ -108,6 +108,7 @@ class RunPlan:
     offers: Mapping[str, Offer] = field(default_factory=dict)  # by instance type
     budget: float = DEFAULT_BUDGET
     parallel: int = 1
+    reuse: bool = True  # whether trials of earlier runs count
     cluster: str | None = None  # the EKS cluster that hosts join
     redact: tuple[str, ...] = ()  # the user's own patterns, applied to all that is shared
     simulation: str | None = None  # describes the invented fault of a simulated run

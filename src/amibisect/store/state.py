@@ -68,6 +68,11 @@ class RunState:
         return self.conclusion is not None and self.conclusion.status is not Status.STOPPED
 
     @property
+    def status(self) -> str:
+        """A run that was killed has no ending of its own, and counts as stopped."""
+        return (self.conclusion.status if self.conclusion else Status.STOPPED).value
+
+    @property
     def all_hosts(self) -> list[HostRecord]:
         """A copy, as other threads add hosts."""
         return list(self.hosts.values())

@@ -1,0 +1,181 @@
+"""From what was asked to a plan. Nothing here launches, and every mistake is found here."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+from amibisect import __version__
+from amibisect.bisect.axes import Axes, points_over
+from amibisect.core.aws import Aws
+from amibisect.core.conclusion import Goal, SearchSettings
+from amibisect.core.errors import UsageError
+from amibisect.core.plan import AMI_AXIS, LaunchSettings, MachineSettings, Point, RunPlan
+from amibisect.core.reproducer import Reproducer
+from amibisect.core.target import Target
+from amibisect.releases.ends import resolve_one, resolve_range
+from amibisect.releases.notes import load_notes
+from amibisect.releases.points import points_for
+from amibisect.releases.query import ImageQuery
+from amibisect.runners.account.instance_types import describe_type
+from amibisect.runners.account.preflight import check_account
+from amibisect.runners.account.problems import Problem
+from amibisect.runners.budget import check_amount
+from amibisect.runners.ec2.settings import checked_settings, launch_warnings, with_absolute_paths
+from amibisect.runners.ec2.user_data import joined_cluster
+from amibisect.runners.inputs import check_upload_size, secret_warnings
+from amibisect.store.runs import new_run_id
+
+MOST_PARALLEL = 32
+
+
+@dataclass(frozen=True)
+class Request:
+    reproducer: Reproducer
+    good: str | None
+    bad: str | None
+    ami: str | None  # the one release, when another axis is searched
+    images: ImageQuery
+    instance_type: str | None
+    axes: Axes
+    search: SearchSettings
+    launch: LaunchSettings
+    machine: MachineSettings | None
+    region: str | None
+    profile: str | None
+    price: float | None
+    budget: float
+    parallel: int
+    reuse: bool
+    redact: tuple[str, ...]
+
+    @property
+    def ends(self) -> tuple[str | None, str | None]:
+        """The older and the newer. Before a fix, the older one is bad."""
+        return (self.bad, self.good) if self.search.goal is Goal.FIX else (self.good, self.bad)
+
+
+@dataclass(frozen=True)
+class Planned:
+    plan: RunPlan
+    warnings: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def plan_bisection(
+    request: Request, connect: Callable[[], Aws], *, now: float, online: bool
+) -> Planned:
+    _check(request)
+    plan = RunPlan(
+        run=new_run_id(now),
+        created_at=now,
+        version=__version__,
+        command=(),
+        reproducers=(request.reproducer,),
+        axis=request.axes.name,
+        search=request.search,
+        budget=request.budget,
+        parallel=request.parallel,
+        reuse=request.reuse,
+        redact=request.redact,
+    )
+    base = Target(driver=request.axes.driver, container=request.axes.container)
+    if request.machine:
+        return _on_a_machine(request, plan, base)
+    return _on_ec2(request, plan, base, connect, online)
+
+
+def _check(request: Request) -> None:
+    check_amount(request.budget, "--budget")
+    if request.price is not None:
+        check_amount(request.price, "--price")
+    if not 1 <= request.parallel <= MOST_PARALLEL:
+        raise UsageError("--parallel is out of range.", f"Give 1 to {MOST_PARALLEL}.")
+    if request.ami and request.axes.name == AMI_AXIS:
+        raise UsageError(
+            "--ami fixes the release, and no other axis is bisected.",
+            "Use --good and --bad, or add --over.",
+        )
+    if request.axes.name in {*request.reproducer.env, *request.reproducer.secrets}:
+        raise UsageError(f"--over and --env both set {request.axes.name}.", "Keep one of them.")
+    has_container = request.axes.container or request.axes.name == "container"
+    if request.reproducer.container_args and not has_container:
+        raise UsageError("--container-arg has no container to apply to.", "Add --container IMAGE.")
+
+
+def _on_a_machine(request: Request, plan: RunPlan, base: Target) -> Planned:
+    if request.axes.name == AMI_AXIS:
+        raise UsageError(
+            "An existing machine cannot change its AMI.",
+            "Say what to bisect: --over driver=…, --over container=… or --over NAME=a,b,c.",
+        )
+    launch = LaunchSettings(via="ssh", ssh=request.launch.ssh)
+    for_ec2 = [request.instance_type, request.ami, request.price, request.parallel > 1]
+    if (
+        any(for_ec2)
+        or request.images != ImageQuery()
+        or replace(request.launch, via="ssh") != launch
+    ):
+        raise UsageError(
+            "--host uses one existing machine, and no AWS.",
+            "Leave out the flags that choose AMIs, launch instances or run in parallel.",
+        )
+    points = points_over(request.axes, base, *request.ends)
+    launch = replace(launch, ssh=with_absolute_paths(launch.ssh))
+    return Planned(replace(plan, points=points, launch=launch, machine=request.machine))
+
+
+def _on_ec2(
+    request: Request, plan: RunPlan, base: Target, connect: Callable[[], Aws], online: bool
+) -> Planned:
+    if not request.instance_type:
+        raise UsageError(
+            "No instance type is given.",
+            "Pass the --instance-type that the failure was seen on, or use a machine of your own "
+            "with --host.",
+        )
+    launch = checked_settings(request.launch)
+    check_upload_size(request.reproducer, launch.via, launch.bucket)
+    aws = connect()
+    architecture = describe_type(aws, request.instance_type).architecture
+    images = replace(request.images, architecture=architecture)
+    base = replace(base, instance_type=request.instance_type)
+    points = _points(request, images, base, aws, online)
+    readiness = check_account(
+        aws,
+        launch,
+        {request.instance_type: points[-1].target.image},
+        secrets=request.reproducer.secrets.values(),
+        price=request.price,
+    )
+    readiness.require()
+    offer = readiness.offers[request.instance_type]
+    fit = request.parallel if offer.quota_vcpus is None else offer.quota_vcpus // offer.vcpus
+    parallel = min(request.parallel, max(fit, 1))
+    plan = replace(
+        plan,
+        points=points,
+        launch=readiness.launch,
+        region=aws.region,
+        profile=request.profile,
+        account=readiness.account,
+        offers=readiness.offers,
+        parallel=parallel,
+        cluster=joined_cluster(launch.user_data),
+    )
+    warnings = _of_level(readiness.problems, "warning") + launch_warnings(launch)
+    notes = _of_level(readiness.problems, "note")
+    if parallel < request.parallel:
+        notes.append(f"The vCPU quota leaves room for {parallel} of {request.parallel} hosts.")
+    return Planned(plan, warnings + secret_warnings(request.reproducer), notes)
+
+
+def _points(
+    request: Request, images: ImageQuery, base: Target, aws: Aws, online: bool
+) -> tuple[Point, ...]:
+    if request.axes.name == AMI_AXIS:
+        return points_for(resolve_range(aws, images, *request.ends), base, load_notes(online))
+    image = resolve_one(aws, images, request.ami or "latest")
+    return points_over(request.axes, replace(base, image=image), *request.ends)
+
+
+def _of_level(problems: tuple[Problem, ...], level: str) -> list[str]:
+    return [str(problem) for problem in problems if problem.level == level]

@@ -1,0 +1,34 @@
+"""The search's belief in one line, for progress."""
+
+from amibisect.bisect.bisection import belief_of
+from amibisect.bisect.observations import SEARCH_STAGE, judged
+from amibisect.core.trial import Outcome, Trial
+from amibisect.reports.timeline import percent
+from amibisect.store.state import RunState
+
+_HEIGHTS = "_.:|#"  # ASCII, for logs and consoles of any encoding
+_WIDTH = 32
+
+
+def belief_line(state: RunState, latest: Trial) -> str | None:
+    """A mark for each point, taller where the change is likelier, then the favourite's counts."""
+    if latest.order.stage != SEARCH_STAGE or latest.reused_from or latest.outcome is Outcome.ERROR:
+        return None
+    belief = belief_of(state)
+    chances = belief.probabilities
+    if not any(chances):
+        return None
+    best = max(range(len(chances)), key=chances.__getitem__)
+    label = state.plan.points[best].label
+    seen = [trial.outcome for trial in judged(state) if trial.order.point == label]
+    counts = f"failed {seen.count(Outcome.FAIL)} of {len(seen)}" if seen else "untested"
+    line = f"[{_picture(chances)}] {percent(chances[best])} {label} ({counts})"
+    if belief.no_change and belief.no_change >= 0.01:
+        line += f", {percent(belief.no_change)} no change"
+    return line
+
+
+def _picture(chances: tuple[float, ...]) -> str:
+    step = -(-len(chances) // _WIDTH)
+    cells = [sum(chances[start : start + step]) for start in range(0, len(chances), step)]
+    return "".join(_HEIGHTS[round(cell / max(cells) * (len(_HEIGHTS) - 1))] for cell in cells)

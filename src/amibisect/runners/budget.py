@@ -1,0 +1,41 @@
+"""The ceiling on a run's cost. A live host counts as if it will last until its deadline."""
+
+import math
+
+from amibisect.core.errors import UsageError
+from amibisect.core.plan import LaunchSettings
+from amibisect.core.units import HOUR, MINUTE, format_usd
+from amibisect.runners.provider import OverBudget
+from amibisect.store.state import SHUTDOWN_SLACK, RunState
+
+# A scheduled shutdown bars logins for its last five minutes.
+DEADLINE_MARGIN = 5 * MINUTE
+
+
+def first_lifetime(settings: LaunchSettings, trial_seconds: float) -> float:
+    """From a launch to the deadline that it is given."""
+    return settings.boot_timeout + trial_seconds + DEADLINE_MARGIN
+
+
+def reservation(hourly_usd: float, lifetime: float) -> float:
+    """The most that a host with this lifetime can cost."""
+    return hourly_usd * (lifetime + SHUTDOWN_SLACK) / HOUR
+
+
+def affordable_seconds(state: RunState, hourly_usd: float) -> float:
+    return (state.budget - state.committed()) / hourly_usd * HOUR
+
+
+def require_budget(state: RunState, amount: float) -> None:
+    committed = state.committed()
+    if committed + amount > state.budget:
+        raise OverBudget(
+            f"The budget of {format_usd(state.budget)} is reached: {format_usd(committed)} is "
+            f"spent or held, and the next trial could cost up to {format_usd(amount)}.",
+            "Give a higher --budget.",
+        )
+
+
+def check_amount(usd: float, what: str) -> None:
+    if not (math.isfinite(usd) and usd > 0):
+        raise UsageError(f"{what} is {usd:g}, which is no amount.", "Give US dollars, above zero.")

@@ -1,0 +1,1 @@
+"""Hosts that a run launches on EC2, and ends."""

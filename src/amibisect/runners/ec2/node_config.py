@@ -1,0 +1,55 @@
+"""EKS NodeConfig documents in the user's own user data."""
+
+import json
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import yaml
+
+CONTENT_TYPE = "application/node.eks.aws"
+TAINT = "amibisect=true:NoSchedule"
+_TAINT_FLAG = "--register-with-taints"
+
+
+def parse_node_config(text: str) -> Mapping[str, Any] | None:
+    try:
+        documents = [each for each in yaml.load_all(text, yaml.BaseLoader) if each]
+    except yaml.YAMLError:
+        return None
+    first = documents[0] if documents else None
+    return first if isinstance(first, dict) and first.get("kind") == "NodeConfig" else None
+
+
+def cluster_name(configs: Iterable[Mapping[str, Any]]) -> str | None:
+    """Later documents win, as in nodeadm."""
+    names = [_at(config, "spec", "cluster", "name") for config in configs]
+    return next((str(name) for name in reversed(names) if name), None)
+
+
+def tainting_config(configs: Iterable[Mapping[str, Any]]) -> str:
+    """A last document that adds our taint. It repeats the user's, as kubelet keeps one list."""
+    taints = [taint for config in configs for taint in _taints(config)]
+    flag = f"{_TAINT_FLAG}={','.join(dict.fromkeys([*taints, TAINT]))}"
+    document = {
+        "apiVersion": "node.eks.aws/v1alpha1",
+        "kind": "NodeConfig",
+        "spec": {"kubelet": {"flags": [flag]}},
+    }
+    return json.dumps(document) + "\n"
+
+
+def _taints(config: Mapping[str, Any]) -> list[str]:
+    taints = []
+    for flag in _at(config, "spec", "kubelet", "flags") or ():
+        if str(flag).startswith(_TAINT_FLAG):
+            taints += str(flag).removeprefix(_TAINT_FLAG).strip("= \"'").split(",")
+    for taint in _at(config, "spec", "kubelet", "config", "registerWithTaints") or ():
+        key, value, effect = (_at(taint, field) or "" for field in ("key", "value", "effect"))
+        taints.append(f"{key}={value}:{effect}" if value else f"{key}:{effect}")
+    return [taint for taint in taints if taint]
+
+
+def _at(value: Any, *path: str) -> Any:
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value

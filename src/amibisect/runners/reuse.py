@@ -1,0 +1,90 @@
+"""Trials of earlier runs that stand for trials of this one."""
+
+import hashlib
+import json
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from amibisect.core.codec import to_json_value
+from amibisect.core.plan import RunPlan
+from amibisect.core.trial import COLLECTED, Cause, Order, Outcome, Trial
+from amibisect.store import events
+from amibisect.store.files import seal
+from amibisect.store.open_run import OpenRun
+from amibisect.store.stored_run import StoredRun
+
+DIGEST = "digest"  # in Result.container
+_JUDGED_BY_THE_REPRODUCER = {Cause.EXIT_CODE, Cause.TIMEOUT, Cause.PATTERN, Cause.MISSING_FILE}
+
+
+@dataclass(frozen=True)
+class StoredTrial:
+    run: StoredRun
+    trial: Trial
+
+    @property
+    def id(self) -> str:
+        """Its id in a run that reuses it."""
+        return f"{self.run.state.plan.run}+{self.trial.id}"
+
+    @property
+    def key(self) -> str | None:
+        digest = self.trial.result.container.get(DIGEST)
+        return trial_key(self.run.state.plan, self.trial.order, digest)
+
+
+def trial_key(plan: RunPlan, order: Order, digest: str | None = None) -> str | None:
+    """Equal for trials that ask the same question. None where that cannot be known.
+
+    A tag can move, so a container counts by `digest`, unless its name holds one.
+    """
+    target, launch = order.target, plan.launch
+    container = (target.container or "").partition("@")[2] or digest
+    if target.image is None or (target.container and not container):
+        return None
+    inputs = {
+        "account": plan.account,
+        "simulation": plan.simulation,
+        "image": target.image.image_id,
+        "container": container.rpartition("@")[2] if target.container and container else None,
+        "target": to_json_value(replace(target, image=None, container=None)),
+        "reproducer": to_json_value(replace(plan.reproducer(order.check), name="")),
+        "launch": [launch.via, launch.user_data, launch.disk_gib, launch.instance_profile],
+        "network": [sorted(launch.subnets), sorted(launch.security_groups)],
+    }
+    return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()
+
+
+def reusable_trials(runs: Iterable[StoredRun]) -> Iterator[StoredTrial]:
+    """Each once, from the run that made it."""
+    for run in runs:
+        for trial in run.state.trials:
+            verdict = trial.outcome in (Outcome.PASS, Outcome.FAIL)
+            if (
+                verdict
+                and not trial.reused_from
+                and trial.result.cause in _JUDGED_BY_THE_REPRODUCER
+            ):
+                yield StoredTrial(run, trial)
+
+
+def reuse(run: OpenRun, stored: StoredTrial, order: Order) -> None:
+    """Copy it in, so that this run stays whole without the other."""
+    source = stored.run.state.plan.run
+    trial = replace(
+        stored.trial,
+        id=stored.id,
+        order=order,
+        host=f"{source}+{stored.trial.host}",
+        reused_from=source,
+    )
+    folder = run.trial_folder(trial)
+    with suppress(OSError):  # logs may have been pruned; the verdict still stands
+        skipped = shutil.ignore_patterns(COLLECTED)
+        shutil.copytree(
+            stored.run.trial_folder(stored.trial), folder, ignore=skipped, dirs_exist_ok=True
+        )
+        seal(folder)
+    run.append(events.TrialFinished(trial))

@@ -1,0 +1,201 @@
+"""Carries out a strategy's moves, with a thread for each trial."""
+
+import re
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass
+from typing import Any
+
+from amibisect.core.aws import AwsError
+from amibisect.core.clock import CancellableClock
+from amibisect.core.errors import AmibisectError, Interrupted
+from amibisect.core.trial import Order, Trial
+from amibisect.core.units import MINUTE
+from amibisect.runners.faults import NothingReachable, leaves_host_usable
+from amibisect.runners.provider import NoRoom, NotEnded, Provider
+from amibisect.runners.strategy import Hosts, Moves, Strategy
+from amibisect.runners.trials import Seat, TrialRunner
+from amibisect.store.files import DiskFull
+from amibisect.store.open_run import OpenRun
+
+_HEARTBEAT = MINUTE
+_GRACE = 5.0  # for cancelled threads to notice, once their hosts are gone
+
+
+@dataclass
+class _Work:
+    seat: Seat
+    trial: Future[Trial]
+    had_company: bool  # another host held budget or quota meanwhile
+
+
+class Scheduler:
+    """`interrupt` gets a signal's number from outside. Call `close` on every path."""
+
+    def __init__(
+        self,
+        run: OpenRun,
+        provider: Provider,
+        interrupt: Future[int],
+        heartbeat: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._run, self._clock, self._provider = run, run.clock, provider
+        self._runner = TrialRunner(run, provider)
+        self._interrupt, self._heartbeat = interrupt, heartbeat
+        self._idle: dict[str, Seat] = {}
+        self._busy: dict[str, _Work] = {}
+        self._endings: list[Future[None]] = []
+        self._room: int | None = None  # as many hosts as budget and quota were seen to allow
+        self._last_number = 0
+
+    def adopt(self) -> None:
+        """Take over the hosts that an earlier process left running."""
+        state = self._run.state
+        used = [*state.hosts, *(trial.host for trial in state.trials)]
+        numbers = [int(host[1:]) for host in used if re.fullmatch(r"h\d+", host)]
+        self._last_number = max(numbers, default=0)
+        self._provider.recover()
+        for host in state.live_hosts:
+            latest = host.running or host.last_trial or host
+            seat = Seat(host.id, latest.order, CancellableClock(self._clock))
+            if host.running or host.last_trial is None:
+                self._start(seat)
+            elif leaves_host_usable(host.last_trial):
+                self._idle[host.id] = seat
+            else:
+                self._end(seat)
+
+    def drive(self, strategy: Strategy) -> None:
+        while True:
+            self._check_may_go_on()
+            moves = strategy.moves(self._hosts())
+            if moves is None:
+                self._make(Moves(cancel=list(self._busy)), end_idle=False)
+                return
+            if not (self._busy or self._idle or moves.launch):
+                raise RuntimeError(f"{strategy} neither asks for a trial nor ends.")
+            self._make(moves, end_idle=True)
+            self._wait(strategy)
+
+    def rest(self) -> None:
+        """End every host, as the run has no use for them for a while."""
+        self._make(Moves(cancel=list(self._busy)), end_idle=True)
+        self._finish_endings()
+
+    def close(self) -> None:
+        seats = [*self._idle.values(), *(work.seat for work in self._busy.values())]
+        for seat in seats:
+            seat.clock.cancel()
+        try:
+            self._provider.close()
+        finally:
+            give_up = self._clock.now() + _GRACE
+            threads: list[Future[Any]] = [*self._endings, *(w.trial for w in self._busy.values())]
+            for thread in threads:
+                self._clock.wait([thread], max(give_up - self._clock.now(), 0))
+
+    def _check_may_go_on(self) -> None:
+        if self._interrupt.done():
+            raise Interrupted(self._interrupt.result())
+        if self._run.out_of_space:
+            raise DiskFull(self._run.folder)
+
+    def _hosts(self) -> Hosts:
+        slots = min(self._run.state.plan.parallel, self._room or self._run.state.plan.parallel)
+        return Hosts(
+            idle={host: seat.order for host, seat in self._idle.items()},
+            busy={host: work.seat.order for host, work in self._busy.items()},
+            slots=max(slots, len(self._busy)),
+        )
+
+    def _make(self, moves: Moves, *, end_idle: bool) -> None:
+        for work in map(self._busy.pop, moves.cancel):
+            self._end(work.seat, work.trial)
+        for host in moves.keep:
+            remote = self._runner.remote(self._idle.pop(host))
+            self._provider.keep(host, remote, self._run.state.plan.launch.keep_failed)
+        for host, order in moves.repeat.items():
+            seat = self._idle.pop(host)
+            seat.order = order
+            self._start(seat)
+        while end_idle and self._idle:
+            self._end(self._idle.popitem()[1])
+        for order in moves.launch:
+            self._launch(order, after=[*self._endings])
+
+    def _launch(self, order: Order, after: list[Future[None]]) -> None:
+        self._last_number += 1
+        self._start(Seat(f"h{self._last_number}", order, CancellableClock(self._clock)), after)
+
+    def _start(self, seat: Seat, after: list[Future[None]] | None = None) -> None:
+        def work() -> Trial:
+            for ending in after or ():  # they hold the budget that this one needs
+                while not ending.done():
+                    seat.clock.wait([ending])
+                ending.result()
+            return self._runner.run(seat)
+
+        for other in self._busy.values():
+            other.had_company = True
+        self._busy[seat.host] = _Work(seat, self._clock.spawn(work), had_company=bool(self._busy))
+
+    def _end(self, seat: Seat, trial: Future[Trial] | None = None) -> None:
+        def work() -> None:
+            if trial and not trial.done():
+                record = self._run.state.hosts.get(seat.host)
+                if record and record.instance_id:
+                    self._provider.release(seat.host)
+                while not trial.done():  # it may be in the middle of a launch
+                    self._clock.wait([trial])
+            self._provider.release(seat.host)
+
+        seat.clock.cancel()
+        self._endings.append(self._clock.spawn(work))
+
+    def _wait(self, strategy: Strategy) -> None:
+        """Until a trial has ended. Returns at once if none is under way."""
+        while self._busy:
+            trials = [work.trial for work in self._busy.values()]
+            self._wait_for(trials)
+            done = [work for work in self._busy.values() if work.trial.done()]
+            for work in done:
+                self._collect(self._busy.pop(work.seat.host), strategy)
+            if done:
+                return
+
+    def _wait_for(self, threads: list[Future[Any]]) -> None:
+        awaited = [*threads, *self._endings, self._interrupt]
+        self._clock.wait(awaited, _HEARTBEAT)
+        self._check_may_go_on()
+        if not any(each.done() for each in awaited):
+            self._heartbeat()
+        for ending in [each for each in self._endings if each.done()]:
+            self._endings.remove(ending)
+            ending.result()
+
+    def _finish_endings(self) -> None:
+        while self._endings:
+            self._wait_for([])
+
+    def _collect(self, work: _Work, strategy: Strategy) -> None:
+        try:
+            trial = work.trial.result()
+        except AmibisectError as error:
+            if _stops_every_trial(error):
+                raise
+            self._end(work.seat)
+            if isinstance(error, NoRoom) and work.had_company:
+                self._room = max(len(self._busy), 1)
+            else:
+                strategy.blocked(work.seat.order, error)
+            return
+        self._room = None
+        if leaves_host_usable(trial):
+            self._idle[work.seat.host] = work.seat
+        else:
+            self._end(work.seat)
+
+
+def _stops_every_trial(error: AmibisectError) -> bool:
+    signed_out = isinstance(error, AwsError) and error.signed_out
+    return signed_out or isinstance(error, DiskFull | NothingReachable | NotEnded)

@@ -1,0 +1,75 @@
+"""Work on a run, with its hosts ended on every way out."""
+
+import _thread
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, InvalidStateError
+from contextlib import contextmanager, suppress
+
+from amibisect.core.errors import AmibisectError, Interrupted
+from amibisect.runners.provider import NotEnded, Provider
+from amibisect.runners.scheduler import Scheduler
+from amibisect.store import events
+from amibisect.store.open_run import OpenRun
+
+_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+Stop = AmibisectError | Interrupted
+
+
+def supervise(
+    run: OpenRun,
+    provider: Provider,
+    work: Callable[[Scheduler], None],
+    heartbeat: Callable[[], None] = lambda: None,
+) -> list[Stop]:
+    """Returns what stopped the work, and then what kept its hosts from ending."""
+    stops: list[Stop] = []
+    with _deferred_signals() as interrupt:
+        scheduler = Scheduler(run, provider, interrupt, heartbeat)
+        try:
+            scheduler.adopt()
+            work(scheduler)
+        except (AmibisectError, Interrupted) as stop:
+            stops.append(stop)
+        finally:
+            try:
+                scheduler.close()
+            except AmibisectError as error:
+                stops = [*(each for each in stops if not isinstance(each, NotEnded)), error]
+    if stops:
+        with suppress(AmibisectError):  # the disk may be the reason
+            run.append(events.Stopped(reason_of(stops[0])))
+    return stops
+
+
+def reason_of(stop: Stop) -> str:
+    if isinstance(stop, Interrupted):
+        return f"It was interrupted by {signal.Signals(stop.exit_code - 128).name}."
+    return stop.cause
+
+
+@contextmanager
+def _deferred_signals() -> Iterator[Future[int]]:
+    """A signal raises nothing, so none can fall between a launch and its record, or cut short
+    the clean-up. The first one's number completes the future."""
+    interrupt: Future[int] = Future()
+
+    def deliver(number: int) -> None:
+        with suppress(InvalidStateError):
+            interrupt.set_result(number)
+
+    def handle(number: int, _frame: object) -> None:
+        # From a bare thread, as the interrupted code may hold a lock that this needs.
+        _thread.start_new_thread(deliver, (number,))
+
+    in_main = threading.current_thread() is threading.main_thread()
+    # One that is ignored stays so: under nohup, a hang-up must not end the run.
+    handled = [each for each in _SIGNALS if in_main and signal.getsignal(each) != signal.SIG_IGN]
+    previous = {each: signal.signal(each, handle) for each in handled}
+    try:
+        yield interrupt
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)

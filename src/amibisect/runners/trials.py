@@ -1,0 +1,148 @@
+"""One trial from start to finish: get the host, run on it, and record whatever came of it."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from amibisect.core.aws import AwsError
+from amibisect.core.clock import CancellableClock
+from amibisect.core.trial import CONSOLE_LOG, Cause, Order, Outcome, Result, Trial
+from amibisect.runners.faults import escalate, require_hope
+from amibisect.runners.perform import Job, perform, time_allowed
+from amibisect.runners.provider import ImageGone, OverBudget, Provider, TakenAway, Unreachable
+from amibisect.runners.remote import Remote
+from amibisect.runners.transports.base import HostLost, TransportError
+from amibisect.store import events
+from amibisect.store.files import is_disk_full, seal, storage_error
+from amibisect.store.open_run import OpenRun
+
+_ATTEMPTS = 3  # on one host; a job that is asked for again is not run again
+_KILLED_BY_SHUTDOWN = (None, 129, 137, 143)  # exit codes that a host's end can cause
+
+
+@dataclass
+class Seat:
+    """A host of the run, with its order and its connection."""
+
+    host: str
+    order: Order
+    clock: CancellableClock
+    remote: Remote | None = None
+
+
+class TrialRunner:
+    def __init__(self, run: OpenRun, provider: Provider) -> None:
+        self._run, self._state, self._provider = run, run.state, provider
+
+    def run(self, seat: Seat) -> Trial:
+        """Runs the seat's order, or takes it up where an earlier process left it."""
+        earlier = [each for each in self._state.trials if each.host == seat.host]
+        trial_id = f"{seat.host}-{len(earlier) + 1}"
+        folder = self._run.trial_folder(trial_id)
+        started_at = seat.clock.now()
+        if seat.host not in self._state.hosts:
+            require_hope(seat.order, self._state)
+        result = self._result(seat, trial_id, earlier, folder)
+        seat.clock.check()  # ending the host may be what caused this result
+        host = self._state.hosts.get(seat.host)
+        if host and host.reached_at and not earlier:
+            boot = host.reached_at - host.requested_at
+            result = replace(result, timings=replace(result.timings, boot=boot))
+        trial = Trial(
+            id=trial_id,
+            order=seat.order,
+            result=escalate(result, seat.order, self._state),
+            host=seat.host,
+            fresh=not earlier,
+            started_at=host.requested_at if host and not earlier else started_at,
+            finished_at=seat.clock.now(),
+            instance_id=host.instance_id if host else None,
+            zone=host.placement.zone if host and host.placement else None,
+        )
+        if folder.exists():
+            seal(folder)
+        self._run.append(events.TrialFinished(trial))
+        return trial
+
+    def remote(self, seat: Seat) -> Remote:
+        if seat.remote is None:
+            seat.remote = self._provider.connect(seat.host, seat.clock)
+            if self._state.hosts[seat.host].reached_at is None:
+                self._run.append(events.HostReached(seat.host))
+        return seat.remote
+
+    def _result(self, seat: Seat, trial_id: str, earlier: list[Trial], folder: Path) -> Result:
+        try:
+            try:
+                return self._perform(seat, trial_id, earlier, folder)
+            except (HostLost, Unreachable) as error:
+                seat.clock.check()
+                self._provider.check_present(seat.host)
+                self._save_console(seat.host, folder)
+                return Result(Outcome.ERROR, self._cause_of(error, seat), _phrase(error.cause))
+        except ImageGone as error:
+            return Result(Outcome.SKIP, Cause.IMAGE_GONE, error.cause)
+        except (TakenAway, TransportError) as error:
+            return Result(Outcome.ERROR, Cause.CLOUD, _phrase(error.cause))
+
+    def _perform(self, seat: Seat, trial_id: str, earlier: list[Trial], folder: Path) -> Result:
+        plan, order = self._state.plan, seat.order
+        offer = plan.offers.get(order.target.instance_type or "")
+        job = Job(
+            id=f"{plan.run}-{trial_id}",
+            target=order.target,
+            reproducer=plan.reproducer(order.check),
+            inputs=self._run.inputs,
+            fresh=not earlier,
+            region=plan.region,
+            folder=folder,
+            run=plan.run,
+            expected_gpus=offer.gpu_count if offer else None,
+        )
+        prepared = any(
+            (each.order.target, each.order.check) == (order.target, order.check) for each in earlier
+        )
+        seconds = time_allowed(job.target, job.reproducer, not prepared)
+        self._provider.obtain(seat.host, order, seconds, seat.clock)
+        remote = self.remote(seat)
+        if self._state.hosts[seat.host].running:
+            with suppress(OverBudget):  # it is paid for, and may well end in time
+                self._provider.allow(seat.host, remote, seconds)
+        else:
+            self._provider.allow(seat.host, remote, seconds)
+            self._run.append(events.TrialStarted(trial_id, seat.host, order))
+        result = self._perform_patiently(remote, job)
+        if result.outcome is not Outcome.PASS and result.exit_code in _KILLED_BY_SHUTDOWN:
+            self._provider.check_present(seat.host)
+        return result
+
+    def _perform_patiently(self, remote: Remote, job: Job) -> Result:
+        attempts_left = _ATTEMPTS
+        while True:
+            attempts_left -= 1
+            try:
+                job.folder.mkdir(mode=0o700, exist_ok=True)
+                return perform(remote, job)
+            except AwsError as error:
+                if not (error.transient and attempts_left):
+                    raise
+            except OSError as error:
+                if not (is_disk_full(error) and self._run.free_reserve()):
+                    raise storage_error(self._run.folder, error) from error
+
+    def _cause_of(self, error: HostLost | Unreachable, seat: Seat) -> Cause:
+        if isinstance(error, HostLost):
+            return Cause.HOST_LOST if error.during_reproducer else Cause.UNREACHABLE
+        # It answered an earlier process, which left a trial running.
+        return Cause.HOST_LOST if self._state.hosts[seat.host].running else Cause.UNREACHABLE
+
+    def _save_console(self, host: str, folder: Path) -> None:
+        if text := self._provider.console(host):
+            with suppress(OSError):  # the trial is worth more than its console
+                folder.mkdir(mode=0o700, exist_ok=True)
+                (folder / CONSOLE_LOG).write_text(text, encoding="utf-8", errors="replace")
+
+
+def _phrase(sentence: str) -> str:
+    plain = sentence.rstrip(".")
+    return plain[0].lower() + plain[1:] if plain[1:2].islower() else plain
