@@ -107,6 +107,8 @@ def test_the_check_shows_offers_and_problems_together(setup, cloud):
         "--github a/b --no-github",
         "--github a/* --yes",
         "--check --price 0",
+        "--check --tag team",
+        "--check --secret hf_abc",
     ],
 )
 def test_wrong_flags_touch_nothing(setup, cloud, flags):

@@ -1,6 +1,6 @@
 """`amibisect setup`: prepare an account, or check that it is ready."""
 
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Option
@@ -8,6 +8,7 @@ from typer import Option
 from amibisect.cli import options
 from amibisect.cli.environment import environment_of
 from amibisect.cli.output import confirm, show, show_json, table, tell
+from amibisect.cli.run_options import Via
 from amibisect.core.errors import UsageError
 from amibisect.core.plan import LaunchSettings
 from amibisect.core.text import counted
@@ -51,9 +52,7 @@ def setup(
     instance_type: Annotated[
         list[str] | None, Option(metavar="TYPE", help="Check this type. Repeatable.")
     ] = None,
-    via: Annotated[
-        Literal["ssm", "ssh"] | None, Option(help="Check this way to the hosts, not SSM.")
-    ] = None,
+    via: Annotated[Via | None, Option(help="Check this way to the hosts, not SSM.")] = None,
     subnet: Annotated[
         list[str] | None, Option(metavar="ID", help="Check this subnet. Repeatable.")
     ] = None,
@@ -102,6 +101,8 @@ def setup(
     from amibisect.runners.account.names import partition_of
     from amibisect.runners.account.policy import operator_policy
     from amibisect.runners.account.stack_design import parse_repository, render_template
+    from amibisect.runners.ec2.settings import parse_tags
+    from amibisect.runners.inputs import parse_variables
 
     _require_one_mode(context.params)
     environment = environment_of(context)
@@ -111,15 +112,15 @@ def setup(
         show(render_template(partition_of(region or "")))
     elif check:
         launch = LaunchSettings(
-            via=via or "ssm",
+            via="ssh" if via is Via.SSH else "ssm",
             subnets=tuple(subnet or ()),
             security_groups=tuple(security_group or ()),
             instance_profile=instance_profile,
-            tags=dict(each.partition("=")[::2] for each in tag or ()),
+            tags=parse_tags(tag or ()),
             spot=bool(spot),
             capacity_reservation=capacity_reservation,
         )
-        parameters = [each.rpartition("=")[2] for each in secret or ()]
+        parameters = list(parse_variables(secret or (), "--secret").values())
         aws = environment.aws(region, profile)
         _check(aws, launch, instance_type or [], parameters, price, as_json)
     else:

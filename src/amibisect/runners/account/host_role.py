@@ -19,9 +19,7 @@ def check_host_role(
     if launch.instance_profile:
         with problems.optional("the instance profile"):
             role = _role_of(aws, launch.instance_profile)
-            if f":role{HOST_ROLE_PATH}" in role:
-                _check_secret_paths(secrets, problems)
-            else:
+            if f":role{HOST_ROLE_PATH}" not in role:  # the stack's is known to be right
                 with problems.optional("the instance role's policies"):
                     _check_policies(aws, role, launch, secrets, problems)
     elif secrets:
@@ -49,23 +47,13 @@ def _role_of(aws: Aws, profile: str) -> str:
     return str(roles[0]["Arn"])
 
 
-def _check_secret_paths(secrets: Sequence[str], problems: Problems) -> None:
-    for name in secrets:
-        if not _parameter_path(name).startswith(SECRETS_PATH):
-            problems.error(
-                f"Hosts may read only parameters under {SECRETS_PATH}, and {name} is not one.",
-                "Store the secret there.",
-                usage=True,
-            )
-
-
 def _check_policies(
     aws: Aws, role: str, launch: LaunchSettings, secrets: Sequence[str], problems: Problems
 ) -> None:
     account, name = role.split(":")[4], role.rpartition("/")[2]
 
     def may_read(parameter: str) -> bool:
-        arn = arn_in(aws, account, "ssm", f"parameter{_parameter_path(parameter)}")
+        arn = arn_in(aws, account, "ssm", f"parameter{parameter.partition(':')[0]}")
         return not denied_actions(aws, role, ["ssm:GetParameter"], arn)
 
     registering = ["ssm:UpdateInstanceInformation", "ssmmessages:OpenControlChannel"]
@@ -74,7 +62,7 @@ def _check_policies(
             f"The role {name} seems not to allow {', '.join(denied)}, so SSM may never see a host.",
             "Add them, or use the profile from `amibisect setup`.",
         )
-    if unreadable := [each for each in secrets if not may_read(each)]:
+    if unreadable := [e for e in secrets if e.startswith(SECRETS_PATH) and not may_read(e)]:
         problems.warn(
             f"The role {name} seems unable to read {', '.join(unreadable)}.",
             "Allow it ssm:GetParameter on them.",
@@ -102,8 +90,11 @@ def _check_default_management(aws: Aws, problems: Problems) -> None:
 
 def _require_parameter(aws: Aws, name: str) -> None:
     """By its description, so that the value never comes to this machine."""
-    if name.startswith(("arn:", "/aws/")):  # shared and referenced parameters are not listed
-        return
+    if not name.startswith(SECRETS_PATH):
+        raise UsageError(
+            f"Hosts may read only parameters under {SECRETS_PATH}, and a --secret names another.",
+            "Store the secret there.",
+        )
     only = [{"Key": "Name", "Option": "Equals", "Values": [name.partition(":")[0]]}]
     if not any(
         aws.items("ssm", "DescribeParameters", "Parameters", attempts=2, ParameterFilters=only)
@@ -112,8 +103,3 @@ def _require_parameter(aws: Aws, name: str) -> None:
             f"Parameter Store in {aws.region} has no {name}.",
             "Create it with `aws ssm put-parameter --type SecureString`.",
         )
-
-
-def _parameter_path(name: str) -> str:
-    """From a name or an ARN, with or without a :version."""
-    return "/" + name.split(":parameter/")[-1].partition(":")[0].lstrip("/")

@@ -77,8 +77,10 @@ def check_groups(aws: Aws, launch: LaunchSettings, vpc: str | None, problems: Pr
             )
     if launch.via == "ssm":
         rules, port, way = "IpPermissionsEgress", 443, "outbound"
-    else:
+    elif launch.ssh.address in ("public", "private"):
         rules, port, way = "IpPermissions", launch.ssh.port or 22, "inbound"
+    else:  # a proxy's way in is its own
+        return
     if groups and not any(
         rule["IpProtocol"] == "-1"
         or (rule["IpProtocol"] == "tcp" and rule["FromPort"] <= port <= rule["ToPort"])

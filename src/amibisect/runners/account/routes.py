@@ -16,7 +16,7 @@ def reachable_first(
     aws: Aws, launch: LaunchSettings, subnets: Sequence[Subnet], problems: Problems
 ) -> list[Subnet]:
     """Warns of the subnets that seem cut off, and moves them to the end."""
-    if launch.via == "ssh" and launch.ssh.address == "private":
+    if launch.via == "ssh" and launch.ssh.address != "public":
         return list(subnets)
     in_vpc = [where("vpc-id", subnets[0].vpc)]
     tables = list(
