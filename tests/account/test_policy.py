@@ -4,12 +4,14 @@ import json
 import pytest
 from botocore.session import get_session
 
+from amibisect.runners.account.instance_types import offering_zones
 from amibisect.runners.account.policy import operator_policy
 from tests.support.account import tagged
-from tests.support.policy import ALLOWED, DEPLOYMENT, action_of, uncovered
+from tests.support.policy import ALLOWED, DEPLOYMENT, action_of, record_product_calls, uncovered
 from tests.support.system import PROJECT
 
 SOURCE = PROJECT / "src" / "amibisect"
+SERVICES = get_session().get_available_services()
 READS = ("Describe", "Get", "BatchGet", "Simulate")
 
 
@@ -24,6 +26,9 @@ def calls_in(path):
         if not (is_method and node.func.attr in ("call", "items") and len(node.args) >= 2):
             continue
         service, operation = node.args[:2]
+        on_aws = "aws" in ast.unparse(node.func.value).lower()
+        if not on_aws and getattr(service, "value", None) not in SERVICES:
+            continue
         assert isinstance(service, ast.Constant), f"{path}:{node.lineno} must name its service"
         if isinstance(operation, ast.Constant):
             yield service.value, operation.value
@@ -60,6 +65,13 @@ def test_the_helper_notices_what_the_policy_would_refuse():
         "ec2:RunInstances without a run tag on volume",
         "ec2:StopInstances",
     ]
+
+
+def test_the_calls_of_a_test_are_told_from_those_of_the_product(cloud):
+    calls = record_product_calls(cloud)
+    cloud.aws.call("ec2", "DescribeVolumes")
+    offering_zones(cloud.aws, "g5.xlarge")
+    assert [operation for _, operation, _ in calls] == ["DescribeInstanceTypeOfferings"]
 
 
 def test_nothing_can_be_changed_without_a_scope():

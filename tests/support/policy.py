@@ -1,5 +1,7 @@
 """Whether the operator's policy allows a call."""
 
+import sys
+
 from amibisect.core import tags
 from amibisect.runners.account.policy import operator_policy
 
@@ -41,6 +43,26 @@ def uncovered(calls):
         elif parameters and (fault := _broken_condition(action, parameters[0])):
             refused.add(f"{action} {fault}")
     return sorted(refused)
+
+
+def record_product_calls(cloud):
+    """A list that gains each call made by amibisect in this process, but none made by a test."""
+    calls = []
+
+    def record(call):
+        frame, inside_aws = sys._getframe(), False
+        while frame:
+            module = frame.f_globals.get("__name__", "")
+            if module == "amibisect.core.aws":
+                inside_aws = True
+            elif inside_aws and not module.endswith("conftest"):  # which may wrap Aws
+                if module.startswith("amibisect.") and ".sandbox." not in module:
+                    calls.append((call.service, call.operation, call.parameters))
+                return
+            frame = frame.f_back
+
+    cloud.before_call.append(record)
+    return calls
 
 
 def _broken_condition(action, parameters):
