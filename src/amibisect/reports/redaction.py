@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from enum import Enum
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from amibisect.core.errors import UsageError
 from amibisect.core.text import printable
@@ -19,13 +19,22 @@ from amibisect.reports.sensitive import (
     sensitive_spans,
 )
 
+if TYPE_CHECKING:
+    from amibisect.store.stored_run import StoredRun
+
 T = TypeVar("T")
+
+# They own the public EKS, ECS, Amazon Linux, Deep Learning and Ubuntu images.
+_PUBLIC_ACCOUNTS = frozenset(
+    ("602401143452", "591542846629", "137112412989", "898082745236", "763104351884", "099720109477")
+)
 
 _MARKER = re.compile(r"\[redacted(?:-[a-z]+)?\]")
 # No rule matches a short word or a plain version, which is most of what a manifest holds.
 _NOTEWORTHY = re.compile(
     r"[^\w.+~-]|\w{12}|\d\.\d+\.\d+\.\d|\.[a-z]{3}(?<!\.amz)|(?:-\d+){4}|.{20}"
 )
+_SHORTEST_PIECE, _LONGEST_PIECE = 8, 64
 _PORT = re.compile(r":\d")
 
 
@@ -60,7 +69,7 @@ class Redactor:
         self.enabled = enabled
         self._patterns = [(pattern, "") for pattern in compile_patterns(patterns)]
         self._patterns += [(_literal(text, kind), kind) for text, kind in (known or {}).items()]
-        self._public: frozenset[str] = frozenset()
+        self._public = _PUBLIC_ACCOUNTS
         home = Path.home()
         # /root says nothing about anyone, and hosts print it all the time.
         self._home = re.compile(rf"{re.escape(str(home))}(?![\w-])") if home.parts[2:] else None
@@ -141,11 +150,25 @@ class Redactor:
         return not dialled and text[span.start : span.end] in self._public
 
 
+def redactor_for(run: "StoredRun", patterns: Iterable[str] = (), enabled: bool = True) -> Redactor:
+    # Imported here, as `diff` redacts too and has no use for the search or the store.
+    from amibisect.reports.run_redaction import private_texts, public_texts
+
+    patterns = (*run.state.plan.redact, *patterns)
+    return Redactor(patterns, known=private_texts(run), enabled=enabled).keeping(public_texts(run))
+
+
 def _literal(text: str, kind: str) -> re.Pattern[str]:
-    # A host called `gpu` is not to be found in `gpu-container`.
-    return re.compile(
-        rf"(?<![\w-]){re.escape(text)}(?![\w-])" if kind == "host" else re.escape(text)
-    )
+    if kind in ("host", "bucket", "address"):
+        # A host called `gpu` is not to be found in `gpu-container`.
+        return re.compile(rf"(?<![\w-]){re.escape(text)}(?![\w-])")
+    # A host cuts long output before it gets here, perhaps in the middle of a secret.
+    sizes = range(min(len(text) - 1, _LONGEST_PIECE), _SHORTEST_PIECE - 1, -1)
+    if kind != "secret" or not sizes:
+        return re.compile(re.escape(text))
+    starts = "|".join(re.escape(text[:size]) for size in sizes)
+    ends = "|".join(re.escape(text[-size:]) for size in sizes)
+    return re.compile(rf"(?m){re.escape(text)}|(?:{starts})(?=$|\.\.\.|…)|^(?:{ends})")
 
 
 def _hide(text: str, spans: list[Span]) -> str:

@@ -129,7 +129,8 @@ _NAME = re.compile(
     r"|(?P<name>[\w.-]++)\\?[\"']?[ \t]*+(?::-|:=|=(?!=)|:(?!:))[ \t]*+)"
 )
 _VALUE = re.compile(r"\\?\"((?:[^\"\\\n]|\\[^\"\n]|\\\"(?=\w))*+)|'([^'\n]*+)|([^\s\"']++)")
-_REFERENCE = re.compile(r"\$[{(]|\$\w+$|os\.(?:environ|getenv)|\[redacted")
+_REFERENCE = re.compile(r"\$[{(]|\$\w+$|\[redacted")
+_CALL = re.compile(r"[A-Za-z_][\w.]*+[(\[]")
 # Kubernetes writes a variable's name and value on two lines.
 _NAME_THEN_VALUE = re.compile(r"\bname: [\"']?(?P<name>\w++)[\"']?\s++value: ")
 
@@ -168,7 +169,8 @@ def assigned_secrets(text: str) -> Iterator[Span]:
                 continue  # its default, as in ${NAME:-value}, is looked at next
             if value := _VALUE.match(text, match.end()):
                 start, resume = value.span(value.lastindex or 0)
-                if is_secret_value(text[start:resume]):
+                code = value[3] and not name.isupper() and _CALL.match(value[3])
+                if not code and is_secret_value(text[start:resume]):
                     yield Span(start, resume, "secret")
 
 

@@ -1,0 +1,180 @@
+"""From a stored run to the Report that every format lays out."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from amibisect.bisect.observations import judged
+from amibisect.core.errors import UsageError
+from amibisect.core.plan import AMI_AXIS, RunPlan
+from amibisect.core.text import counted
+from amibisect.core.trial import CONSOLE_LOG, OUTPUT_LOG, SETUP_LOG, Outcome, Trial
+from amibisect.core.units import format_duration, format_usd
+from amibisect.evidence.diagnose import diagnose
+from amibisect.evidence.finding import Severity
+from amibisect.reports.content.changes import comparison_of, highlights_of, host_facts, upstream_of
+from amibisect.reports.content.excerpts import KIB, Window, clipped, read_excerpt
+from amibisect.reports.content.exhibits import Exhibit, pairs_of
+from amibisect.reports.content.sources import reproducer_facts, shell_line, sources_of
+from amibisect.reports.content.view import Diagnosis, Fact, Log, Report, TrialRow
+from amibisect.reports.redaction import Redactor
+from amibisect.reports.timeline import stops_of
+from amibisect.reports.verdict import axis_noun, conclusion_of, verdict_of
+from amibisect.store.state import RunState
+from amibisect.store.stored_run import StoredRun
+
+_LOG_WINDOW = Window(head=24 * KIB, tail=72 * KIB)
+_LOG_SOURCES = {OUTPUT_LOG: "reproducer", SETUP_LOG: "setup", CONSOLE_LOG: "console"}
+_LONGEST_LINE = 600
+
+
+def build_report(run: StoredRun, redactor: Redactor, *, online: bool = False) -> Report:
+    state, plan = run.state, run.state.plan
+    if plan.kind != "bisection" or not plan.points:
+        raise UsageError(
+            f"Run {plan.run} is not a bisection.",
+            "`amibisect runs` lists the runs and their kinds.",
+        )
+    conclusion, trials, pairs = conclusion_of(state), judged(state), pairs_of(run)
+    stops = stops_of(plan.points, conclusion, trials)
+    comparisons = tuple(comparison_of(pair, plan, redactor) for pair in pairs)
+    sides = {side.index: side for side in (pairs[0].old, pairs[0].new) if side.trial}.values()
+    logs = [_log(run, side.trial, redactor) for side in sides if side.trial]
+    failing = (log.failing_line for log in reversed(logs) if log.outcome is Outcome.FAIL)
+    report = Report(
+        run=plan.run,
+        created_at=plan.created_at,
+        simulation=plan.simulation,
+        redacted=redactor.enabled,
+        status=conclusion.status,
+        noun=axis_noun(plan),
+        scope=_scope(plan),
+        effort=_effort(state, trials),
+        verdict=verdict_of(state),
+        failing_line=next(filter(None, failing), None),
+        highlights=highlights_of(pairs[0], comparisons[0], stops),
+        diagnoses=_diagnoses(list(sides), logs),
+        stops=stops,
+        no_change=conclusion.no_change,
+        comparisons=comparisons,
+        upstream=tuple(upstream_of(pairs[0], plan, online=online)),
+        logs=tuple(logs),
+        trials=tuple(_trial_rows(trials)),
+        sources=tuple(sources_of(run, redactor)),
+        reproducer=tuple(
+            fact for each in plan.reproducers for fact in reproducer_facts(each, redactor)
+        ),
+        environment=tuple(_environment(state, trials, redactor)),
+        hosts=tuple(host_facts(pairs[0])),
+        command=shell_line(("amibisect", *plan.command), redactor),
+    )
+    return redactor.json(report)
+
+
+def _log(run: StoredRun, trial: Trial, redactor: Redactor) -> Log:
+    """A trial that never reached the reproducer has a setup log or a console log."""
+    line = trial.result.failing_line
+    source, text = "reproducer", ""
+    for name, printer in _LOG_SOURCES.items():
+        if found := read_excerpt(run.trial_folder(trial) / name, redactor, _LOG_WINDOW, line):
+            source, text = printer, found
+            break
+    shown = line and clipped(" ".join(redactor.text(line).split("\n")), _LONGEST_LINE)
+    return Log(trial.order.point, trial.outcome, trial.result.reason, source, text, shown)
+
+
+def _diagnoses(sides: Sequence[Exhibit], logs: Sequence[Log]) -> tuple[Diagnosis, ...]:
+    found: dict[str, Diagnosis] = {}
+    failing_first = sorted(
+        zip(sides, logs, strict=True), key=lambda each: each[1].outcome == "pass"
+    )
+    for side, log in failing_first:
+        line = log.failing_line or ""
+        for finding in diagnose([log.text, "" if line in log.text else line], side.snapshot):
+            known = found.get(finding.id, Diagnosis(finding, (), on_passing=False))
+            found[finding.id] = replace(
+                known,
+                seen_on=tuple(dict.fromkeys((*known.seen_on, log.label))),
+                on_passing=log.outcome is Outcome.PASS,
+            )
+    return tuple(
+        sorted(
+            found.values(),
+            key=lambda each: (list(Severity).index(each.finding.severity), each.on_passing),
+        )
+    )
+
+
+def _trial_rows(trials: Sequence[Trial]) -> Iterator[TrialRow]:
+    boots: dict[str, int] = {}
+    for trial in trials:
+        if trial.reused_from:
+            host = f"reused from {trial.reused_from}"
+        else:
+            boot = trial.instance_id and f"boot {boots.setdefault(trial.host, len(boots) + 1)}"
+            host = ", ".join(filter(None, (boot, None if trial.fresh else "repeat")))
+        timings = trial.result.timings
+        yield TrialRow(
+            trial.order.point,
+            trial.outcome,
+            trial.result.reason,
+            host,
+            ", ".join(filter(None, (trial.instance_id, trial.zone))) or None,
+            timings.boot,
+            timings.ready if trial.fresh else None,
+            timings.run,
+            trial.result.notes,
+        )
+
+
+def _scope(plan: RunPlan) -> str:
+    first, last = plan.points[0], plan.points[-1]
+    image = first.target.image
+    parts = (
+        f"{counted(len(plan.points), axis_noun(plan))} from {first.label} to {last.label}",
+        (image.family if plan.axis == AMI_AXIS else image.name) if image else None,
+        f"Kubernetes {image.k8s}" if image and image.k8s else None,
+        "an existing machine" if plan.machine else first.target.instance_type,
+        None if plan.machine else plan.region,
+    )
+    return ", ".join(filter(None, parts))
+
+
+def _effort(state: RunState, trials: Sequence[Trial]) -> str:
+    text = counted(len(trials), "trial")
+    if not state.plan.machine:
+        text += f" on {counted(state.boots, 'boot')}"
+    if own := [trial.finished_at for trial in trials if not trial.reused_from]:
+        text += f" in {format_duration(max(max(own) - state.plan.created_at, 0))}"
+    if not state.plan.machine:
+        text += f", about {format_usd(state.cost(state.updated_at))}"
+    return text
+
+
+def _environment(state: RunState, trials: Sequence[Trial], redactor: Redactor) -> Iterator[Fact]:
+    """Begins with what the bug template of awslabs/amazon-eks-ami asks for."""
+    plan = state.plan
+    target = plan.points[0].target
+    image, on_ec2 = target.image, plan.machine is None
+    offer = plan.offers.get(target.instance_type or "")
+    fixed = [f"{name}={value}" for name, value in target.env.items() if name != plan.axis]
+    versions = f"{plan.points[0].label} to {plan.points[-1].label}"
+    facts = {
+        "AWS Region": on_ec2 and plan.region,
+        "Instance type": target.instance_type
+        and target.instance_type + (" (spot)" if plan.launch.spot else ""),
+        "Cluster": image and image.k8s and (plan.cluster or "none joined"),
+        "Node Kubernetes version": image and image.k8s,
+        "AMI version": image and (versions if plan.axis == AMI_AXIS else image.name),
+        "AMI family": image and image.family,
+        "Machine": not on_ec2 and "an existing machine, not launched by amibisect",
+        "Zones": ", ".join(sorted({trial.zone for trial in trials if trial.zone})),
+        "Varied": plan.axis != AMI_AXIS and f"{plan.axis}, from {versions}",
+        "Installed driver": plan.axis != "driver" and target.driver,
+        "Container": plan.axis != "container" and target.container,
+        "Variables": shell_line(fixed, redactor),
+        "Reached by": on_ec2 and plan.launch.via.upper(),
+        "Cost": on_ec2
+        and f"about {format_usd(state.cost(state.updated_at))} for {counted(state.boots, 'boot')}"
+        + (f", at {format_usd(offer.price.hourly_usd)} an hour" if offer else ""),
+    }
+    return (Fact(name, value) for name, value in facts.items() if isinstance(value, str) and value)

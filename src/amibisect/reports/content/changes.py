@@ -1,0 +1,134 @@
+"""What differs between the two sides of a report."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from amibisect.core.plan import AMI_AXIS, RunPlan
+from amibisect.core.trial import HostFacts
+from amibisect.evidence.compare import compare, compare_settings
+from amibisect.evidence.packages import Manifest, SettingChange
+from amibisect.evidence.suspects import most_suspect
+from amibisect.releases.notes import load_notes
+from amibisect.releases.upstream import upstream_changes
+from amibisect.reports.content.excerpts import clipped
+from amibisect.reports.content.exhibits import Exhibit, Pair
+from amibisect.reports.content.view import Comparison, Highlights, HostFact, Link, UpstreamRelease
+from amibisect.reports.redaction import Redactor
+from amibisect.reports.timeline import Stop
+
+_TOP_PACKAGES = 4
+_TOP_SETTINGS = 2
+_MOST_UPSTREAM_RELEASES = 12
+_LONGEST_SETTING = 2000
+# Likeliest to matter first. Repositories and version locks differ between most releases.
+_TELLING_GROUPS = (
+    *("Module streams", "Kernel module", "Module parameters", "Units"),
+    *("Fabric manager", "Container runtime", "Kernel command line"),
+)
+_FACT_NAMES = {
+    "os": "Operating system",
+    "kernel": "Kernel",
+    "gpu_model": "GPU",
+    "gpu_count": "GPU count",
+    "driver": "Loaded driver",
+    "driver_flavour": "Module flavour",
+    "fabric_manager": "Fabric manager",
+    "fabric_manager_state": "Fabric manager unit",
+    "fabric_state": "Fabric",
+    "cuda_driver_api": "CUDA (driver)",
+    "cuda_toolkit": "CUDA (toolkit)",
+    "container_toolkit": "Container toolkit",
+}
+
+
+def comparison_of(pair: Pair, plan: RunPlan, redactor: Redactor) -> Comparison:
+    old, new = (side.snapshot and side.snapshot.manifest for side in (pair.old, pair.new))
+    notes: tuple[str, ...] = ()
+    if not (old and new):
+        unmeasured = " or ".join(
+            side.point.label for side, found in ((pair.old, old), (pair.new, new)) if not found
+        )
+        notes = (f"No package list was measured on {unmeasured}.",)
+        old, new = (published_manifest(side, plan) for side in (pair.old, pair.new))
+        if old and new:
+            notes += ("These are the published versions, which leave most packages out.",)
+    settings = None
+    if pair.old.snapshot and pair.new.snapshot:
+        changes = compare_settings(pair.old.snapshot, pair.new.snapshot)
+        settings = tuple(_shareable(change, redactor) for change in changes)
+    packages = compare(old, new) if old and new else None
+    labels = pair.old.point.label, pair.new.point.label
+    return Comparison(pair.title, *labels, packages, settings, notes)
+
+
+def published_manifest(side: Exhibit, plan: RunPlan) -> Manifest | None:
+    image = side.point.target.image
+    if plan.axis != AMI_AXIS or image is None or image.family is None:
+        return None
+    notes = load_notes(online=False)
+    return notes.manifest(image.family, image.k8s, image.architecture, image.release)
+
+
+def highlights_of(pair: Pair, comparison: Comparison, stops: Sequence[Stop]) -> Highlights:
+    telling = [each for each in comparison.settings or () if each.group in _TELLING_GROUPS]
+    telling.sort(key=lambda each: _TELLING_GROUPS.index(each.group))
+    return Highlights(
+        most_suspect(comparison.packages, _TOP_PACKAGES) if comparison.packages else (),
+        tuple(telling[:_TOP_SETTINGS]),
+        tuple(_remarks(pair, stops[pair.old.index], stops[pair.new.index])),
+    )
+
+
+def host_facts(pair: Pair) -> Iterator[HostFact]:
+    old, new = _measured(pair.old), _measured(pair.new)
+    return (HostFact(name, old.get(name), new.get(name)) for name in old | new)
+
+
+def upstream_of(pair: Pair, plan: RunPlan, *, online: bool) -> Iterator[UpstreamRelease]:
+    image = pair.new.point.target.image
+    if plan.axis != AMI_AXIS or image is None or image.family is None:
+        return
+    between = plan.points[pair.old.index + 1 : pair.new.index + 1]
+    releases = [point.label for point in between[-_MOST_UPSTREAM_RELEASES:]]
+    for each in upstream_changes(image.family, releases, online):
+        entries = tuple(Link(title, url) for title, url in each.entries)
+        yield UpstreamRelease(Link(each.release, each.url), entries)
+
+
+def _shareable(change: SettingChange, redactor: Redactor) -> SettingChange:
+    old, new = (
+        value and clipped(redactor.value(change.name, value), _LONGEST_SETTING)
+        for value in (change.old, change.new)
+    )
+    return replace(change, old=old, new=new)
+
+
+def _facts(side: Exhibit) -> HostFacts:
+    return side.trial.result.facts if side.trial else HostFacts()
+
+
+def _remarks(pair: Pair, old: Stop, new: Stop) -> Iterator[str]:
+    ours, theirs = _facts(pair.old), _facts(pair.new)
+    if ours.driver and ours.driver == theirs.driver:
+        yield f"The loaded driver is {ours.driver} on both."
+    elif ours.driver and theirs.driver:
+        yield f"The loaded driver goes from {ours.driver} to {theirs.driver}."
+    if old.ready is not None and new.ready is not None:
+        yield (
+            f"The GPUs were ready {old.ready:.0f} s after boot on {old.label}, "
+            f"and {new.ready:.0f} s on {new.label}."
+        )
+
+
+def _measured(side: Exhibit) -> dict[str, str]:
+    image, facts = side.point.target.image, _facts(side)
+    values = {"AMI": image.name, "AMI id": image.image_id} if image else {}
+    for field, name in _FACT_NAMES.items():
+        if (value := getattr(facts, field)) is not None:
+            values[name] = str(value)
+        elif side.snapshot and field in side.snapshot.missing:
+            values[name] = f"not found: {side.snapshot.missing[field]}"
+    container = side.trial.result.container if side.trial else {}
+    return values | {
+        f"Container {name.replace('_', ' ')}": each for name, each in container.items()
+    }

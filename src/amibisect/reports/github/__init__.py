@@ -1,0 +1,1 @@
+"""Posting a report on a GitHub issue."""

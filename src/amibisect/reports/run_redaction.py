@@ -1,0 +1,76 @@
+"""What only a run can tell the redactor: its own secrets, and what is public."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import astuple
+
+from amibisect.core.plan import RunPlan
+from amibisect.core.text import decode_text
+from amibisect.evidence.snapshot import Snapshot
+from amibisect.reports.content.exhibits import pairs_of
+from amibisect.reports.sensitive import assigned_secrets, is_secret_name, is_secret_value
+from amibisect.store.stored_run import StoredRun
+
+# Shorter values would be found all over a log by chance.
+_SHORTEST_SECRET = 6
+_SCANNED_BYTES = 256 * 1024
+_MOST_SCANNED_FILES = 50
+
+
+def private_texts(run: StoredRun) -> dict[str, str]:
+    """Texts to hide wherever they appear, even with no name beside them, and their kinds."""
+    plan = run.state.plan
+    secrets = {*_secret_variables(plan)}
+    for text in _user_texts(run):
+        secrets.update(text[span.start : span.end] for span in assigned_secrets(text))
+    known = {each: "secret" for each in secrets if len(each) >= _SHORTEST_SECRET}
+    host = plan.machine.host.rpartition("@")[2] if plan.machine else None
+    address = (plan.launch.ssh.cidr or "").partition("/")[0]
+    for own, kind in (
+        (plan.account, "account"),
+        (plan.launch.bucket, "bucket"),
+        (address, "address"),
+        (host, "host"),
+        (plan.machine.host if plan.machine else None, "host"),
+    ):
+        if own and own not in ("local", "localhost", "0.0.0.0"):
+            known[own] = kind
+    return known
+
+
+def public_texts(run: StoredRun) -> Iterator[str]:
+    """Versions, and the owners of public images."""
+    plan = run.state.plan
+    for point in plan.points:
+        yield from point.published.values()
+        if (image := point.target.image) and image.family:
+            yield from (image.owner, image.name)
+    if plan.axis in ("driver", "container") or plan.axis.upper().endswith("VERSION"):
+        yield from (point.label.rpartition(":")[2] for point in plan.points)
+    yield from versions_in(side.snapshot for pair in pairs_of(run) for side in (pair.old, pair.new))
+
+
+def versions_in(snapshots: Iterable[Snapshot | None]) -> Iterator[str]:
+    for snapshot in filter(None, snapshots):
+        yield from map(str, astuple(snapshot.facts))
+        if snapshot.manifest:
+            yield from (package.version for package in snapshot.manifest.packages)
+
+
+def _secret_variables(plan: RunPlan) -> Iterator[str]:
+    groups = [each.env for each in plan.reproducers] + [each.target.env for each in plan.points]
+    for variables in (*groups, plan.launch.tags):
+        for name, value in variables.items():
+            if is_secret_name(name) and is_secret_value(value):
+                yield value
+
+
+def _user_texts(run: StoredRun) -> Iterator[str]:
+    plan = run.state.plan
+    yield from (plan.launch.user_data or "", " ".join(plan.command))
+    for reproducer in plan.reproducers:
+        yield " ".join((*reproducer.command, *reproducer.container_args))
+        for file in reproducer.inputs[:_MOST_SCANNED_FILES]:
+            if file.size <= _SCANNED_BYTES:
+                with suppress(OSError):
+                    yield decode_text(run.input_path(file).read_bytes())

@@ -1,0 +1,183 @@
+"""What was seen and what is believed at each point of a search, for every picture of it."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+from statistics import median
+
+from amibisect.core.conclusion import Conclusion, Status
+from amibisect.core.plan import Point
+from amibisect.core.text import counted
+from amibisect.core.trial import Outcome, Trial
+
+VERSION_COLUMNS = {
+    "driver": "Driver",
+    "fabric_manager": "Fabric manager",
+    "cuda_driver_api": "CUDA (driver)",
+    "kernel": "Kernel",
+}
+_WORTH_A_ROW = 0.05
+
+
+@dataclass(frozen=True)
+class Mark:
+    """One trial."""
+
+    outcome: Outcome
+    reused: bool
+
+
+@dataclass(frozen=True)
+class Version:
+    text: str
+    measured: bool  # otherwise from the release notes
+    changed: bool = False  # since the last point that has one
+
+
+@dataclass(frozen=True)
+class Stop:
+    """One point, or a stretch of untested ones."""
+
+    label: str
+    boots: tuple[tuple[Mark, ...], ...] = ()
+    probability: float | None = None  # that the change is here
+    role: str = ""
+    versions: tuple[Version | None, ...] = ()  # in the order of VERSION_COLUMNS
+    ready: float | None = None  # the median seconds from boot until the GPUs were ready
+    points: int = 1
+
+    def count(self, outcome: Outcome) -> int:
+        return sum(mark.outcome is outcome for boot in self.boots for mark in boot)
+
+    @property
+    def state(self) -> str:
+        """pass, fail, mixed, skip or untested. An error says nothing about a point."""
+        if self.count(Outcome.FAIL):
+            return "mixed" if self.count(Outcome.PASS) else "fail"
+        if self.count(Outcome.PASS):
+            return "pass"
+        return "skip" if self.count(Outcome.SKIP) else "untested"
+
+    @property
+    def observed(self) -> str:
+        if not self.boots:
+            return "not tested" if self.points == 1 else f"{self.points} not tested"
+        text = ", ".join(f"{self.count(each)} {each}" for each in Outcome if self.count(each))
+        marks = [mark for boot in self.boots for mark in boot]
+        if len(marks) > 1:
+            text += f" on {counted(len(self.boots), 'boot')}"
+        reused = sum(mark.reused for mark in marks)
+        return f"{text} ({reused} reused)" if reused else text
+
+
+def stops_of(
+    points: Sequence[Point], conclusion: Conclusion, trials: Iterable[Trial]
+) -> tuple[Stop, ...]:
+    """One for each point."""
+    at: dict[str, list[Trial]] = {point.label: [] for point in points}
+    for trial in trials:
+        at.get(trial.order.point, []).append(trial)
+    probabilities = dict(enumerate(conclusion.probabilities))
+    stops = []
+    latest: dict[str, Version] = {}
+    for index, point in enumerate(points):
+        own = at[point.label]
+        ready = [each.result.timings.ready or 0 for each in own if each.fresh]
+        stops.append(
+            Stop(
+                point.label,
+                _boots(own),
+                probabilities.get(index),
+                versions=tuple(_version(name, point, own, latest) for name in VERSION_COLUMNS),
+                ready=median(filter(None, ready)) if any(ready) else None,
+            )
+        )
+    roles = _roles(conclusion, stops)
+    return tuple(replace(stop, role=roles.get(index, "")) for index, stop in enumerate(stops))
+
+
+def folded(stops: Sequence[Stop]) -> tuple[Stop, ...]:
+    """Each stretch that is untested and unlikely becomes one stop."""
+    shown: list[Stop] = []
+    for dull, group in groupby(stops, _is_dull):
+        stretch = list(group)
+        if not dull or len(stretch) == 1:
+            shown += stretch
+            continue
+        known = [stop.probability for stop in stretch if stop.probability is not None]
+        label = f"{stretch[0].label} .. {stretch[-1].label}"
+        shown.append(Stop(label, probability=sum(known) if known else None, points=len(stretch)))
+    return tuple(shown)
+
+
+def percent(probability: float) -> str:
+    """Rounded down, so that it never claims more than the search does."""
+    if 0 < probability < 0.01:
+        return "<1%"
+    if 0.99 < probability < 1:
+        return ">99%"
+    return f"{math.floor(probability * 100 + 1e-9)}%"
+
+
+def fails_after(conclusion: Conclusion, stops: Sequence[Stop]) -> bool:
+    """Whether the concluded change is a break, as against a fix."""
+    for transition in conclusion.transitions:
+        if transition.after == conclusion.after:
+            return transition.to_failing
+    before, after = (
+        None if index is None else _failure_rate(stops[index])
+        for index in (conclusion.before, conclusion.after)
+    )
+    return (0.5 if after is None else after) >= (0.5 if before is None else before)
+
+
+def _failure_rate(stop: Stop) -> float | None:
+    judged = stop.count(Outcome.FAIL) + stop.count(Outcome.PASS)
+    return stop.count(Outcome.FAIL) / judged if judged else None
+
+
+def _is_dull(stop: Stop) -> bool:
+    return not (stop.boots or stop.role or (stop.probability or 0) >= _WORTH_A_ROW)
+
+
+def _boots(trials: Sequence[Trial]) -> tuple[tuple[Mark, ...], ...]:
+    by_host: dict[tuple[str | None, str], list[Mark]] = {}
+    for trial in trials:
+        mark = Mark(trial.outcome, trial.reused_from is not None)
+        by_host.setdefault((trial.reused_from, trial.host), []).append(mark)
+    return tuple(map(tuple, by_host.values()))
+
+
+def _version(
+    name: str, point: Point, trials: Sequence[Trial], latest: dict[str, Version]
+) -> Version | None:
+    found = [getattr(trial.result.facts, name) for trial in trials]
+    measured = " / ".join(dict.fromkeys(filter(None, found)))
+    text = measured or point.published.get(name)
+    if not text:
+        return None
+    # A host adds its architecture or a build number to what the notes list.
+    shorter, longer = sorted((text, latest.get(name, Version(text, False)).text), key=len)
+    same = longer == shorter or longer.startswith(
+        (f"{shorter}.x86", f"{shorter}.aarch", f"{shorter}-")
+    )
+    latest[name] = Version(text, bool(measured), changed=not same)
+    return latest[name]
+
+
+def _roles(conclusion: Conclusion, stops: Sequence[Stop]) -> dict[int, str]:
+    if len(conclusion.transitions) > 1:
+        return {
+            each.after: "fails from here" if each.to_failing else "passes again"
+            for each in conclusion.transitions
+        }
+    if conclusion.status not in (Status.FOUND, Status.RANGE):
+        return {}
+    breaks = fails_after(conclusion, stops)
+    roles = dict.fromkeys(conclusion.candidates, "candidate")
+    if conclusion.before is not None:
+        roles[conclusion.before] = "last good" if breaks else "last bad"
+    if conclusion.status is Status.FOUND and conclusion.after is not None:
+        roles[conclusion.after] = "first bad" if breaks else "first good"
+    return roles
