@@ -92,6 +92,9 @@ class Remote:
             self._ask("remove", *paths[start : start + 100])
         self._created.clear()
 
+    def close(self) -> None:
+        self._transport.close()
+
     def _claim(self, identifier: str) -> str:
         name = folder_name(identifier)
         self._created.add(f"jobs/{name}")

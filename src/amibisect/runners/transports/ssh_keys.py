@@ -12,15 +12,11 @@ from pathlib import Path
 import paramiko
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
-from cryptography.hazmat.primitives.asymmetric import ed25519
 
 from amibisect.core.errors import BlockedError, UsageError
 from amibisect.core.text import read_user_text
 from amibisect.runners.transports.base import MIB, TransportError
 
-_CONSOLE_BLOCK = re.compile(
-    r"BEGIN SSH HOST KEY FINGERPRINTS(.*?)END SSH HOST KEY FINGERPRINTS", re.DOTALL
-)
 _OPENSSH = (
     serialization.Encoding.PEM,
     serialization.PrivateFormat.OpenSSH,
@@ -30,13 +26,6 @@ _OPENSSH = (
 
 class UntrustedHost(BlockedError):
     """Trying again would not help."""
-
-
-def generate_key() -> tuple[str, str]:
-    """A private key's text, and its line for authorized_keys."""
-    private = ed25519.Ed25519PrivateKey.generate().private_bytes(*_OPENSSH).decode()
-    key = parse_key(private)
-    return private, f"{key.get_name()} {key.get_base64()}"
 
 
 def parse_key(text: str) -> paramiko.PKey:
@@ -80,12 +69,6 @@ def agent_keys() -> Sequence[paramiko.PKey]:
         return paramiko.Agent().get_keys()
     except paramiko.SSHException:
         return ()
-
-
-def console_fingerprints(console: str) -> set[str]:
-    """The host keys that cloud-init printed to the console."""
-    blocks = "\n".join(_CONSOLE_BLOCK.findall(console))
-    return set(re.findall(r"SHA256:[A-Za-z0-9+/]{43}", blocks))
 
 
 class HostTrust:

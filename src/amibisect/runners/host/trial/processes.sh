@@ -14,7 +14,7 @@ is_owned() {
     # shellcheck disable=SC3013 # dash, bash and busybox all have -ef
     [ "/proc/$pid/fd/9" -ef "$owned_file" ] && return
     case $(tr '\0' '\n' <"/proc/$pid/environ") in
-    *"AMIBISECT_OWNER=$owner"*) return ;;
+    *"AMIBISECT_OWNER=$owner"*) return 0 ;;
     esac
     return 1
 }
