@@ -38,4 +38,6 @@ class Target:
     driver: str | None = None
     container: str | None = None
     env: Mapping[str, str] = field(default_factory=dict)
-    moves: tuple[PackageMove, ...] = ()
+    moves: tuple[PackageMove, ...] = ()  # from the image's own packages
+    releasever: str | None = None  # the dnf release whose repositories have the moves' versions
+    restore: bool = False  # even without moves, go back to the image's own packages

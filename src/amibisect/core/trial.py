@@ -4,11 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from amibisect.core.target import Target
+from amibisect.core.target import PackageMove, Target
 
 # Files in a trial's folder. Any of them may be absent.
 OUTPUT_LOG = "output.log"
 SETUP_LOG = "setup.log"
+PREPARATION_LOG = "preparation.log"
 CONSOLE_LOG = "console.log"
 SNAPSHOT = "snapshot.json"
 COLLECTED = "collected"
@@ -70,6 +71,15 @@ class Timings:
 
 
 @dataclass(frozen=True)
+class PackageState:
+    """What came of putting a driver or packages in place."""
+
+    moved: tuple[PackageMove, ...] = ()  # all that differs from the image, dependencies included
+    unavailable: tuple[PackageMove, ...] = ()  # asked for, but in no repository
+    spoiled: bool = False  # the host could not be put back to its image: take a fresh one
+
+
+@dataclass(frozen=True)
 class Result:
     outcome: Outcome
     cause: Cause
@@ -82,6 +92,7 @@ class Result:
     output_bytes: int = 0  # all that was printed; the log keeps its head and tail
     container: Mapping[str, str] = field(default_factory=dict)  # digest, runtime, injection...
     notes: tuple[str, ...] = ()
+    packages: PackageState | None = None
 
 
 @dataclass(frozen=True)
