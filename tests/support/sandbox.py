@@ -1,6 +1,8 @@
 """Fixtures for the simulated cloud. tests/conftest.py loads them for every test."""
 
+import traceback
 from contextlib import ExitStack
+from itertools import dropwhile
 
 import pytest
 
@@ -12,6 +14,7 @@ from amibisect.sandbox.folder_host import FolderHost
 from amibisect.sandbox.hosts import IdleHost
 from amibisect.sandbox.moto_account import HOST_PROFILE
 from amibisect.sandbox.settings import SHORT, Settings
+from tests.support.policy import uncovered
 
 
 @pytest.fixture
@@ -23,14 +26,34 @@ def clock():
 
 @pytest.fixture
 def make_cloud(tmp_path_factory, clock):
-    """Makes a Cloud from a host factory, a clock and the fields of Settings."""
+    """Makes a Cloud from a host factory, a clock and the fields of Settings.
+
+    Afterwards, the operator's policy must allow every call that amibisect itself made.
+    """
+    made_by_amibisect = []
+
+    def note(call):
+        if _caller_is_amibisect():
+            made_by_amibisect.append((call.service, call.operation, call.parameters))
+
     with ExitStack() as stack:
 
         def make(hosts=IdleHost, clock=clock, **settings):
             folder = tmp_path_factory.mktemp("cloud")
-            return stack.enter_context(Cloud(folder, clock, hosts, Settings(**settings)))
+            cloud = stack.enter_context(Cloud(folder, clock, hosts, Settings(**settings)))
+            cloud.before_call.append(note)
+            return cloud
 
         yield make
+    assert uncovered(made_by_amibisect) == []
+
+
+def _caller_is_amibisect():
+    """Whether the code that called `Aws` is the product's, not a test's. Unknown over HTTP."""
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(None))
+    outside = dropwhile(lambda name: name != "amibisect.core.aws", modules)
+    caller = next((name for name in outside if name != "amibisect.core.aws"), "")
+    return caller.startswith("amibisect.")
 
 
 @pytest.fixture

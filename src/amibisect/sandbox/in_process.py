@@ -58,11 +58,14 @@ class InProcessSession:
             context["sandbox_parameters"],
             context["client_region"],
         )
-        reply, status = exchange.answer, 200
-        if isinstance(reply, Refusal):
-            reply, status = {"Error": {"Code": reply.code, "Message": reply.message}}, reply.status
-        if reply is None:
+        answer = exchange.answer
+        if answer is None:
             return None
+        if isinstance(answer, Refusal):
+            reply = {"Error": {"Code": answer.code, "Message": answer.message}}
+            status = answer.status
+        else:
+            reply, status = answer, 200
         parsed = {**reply, "ResponseMetadata": {"HTTPStatusCode": status}}
         return botocore_response(HttpReply(status, {}, b"")), parsed
 

@@ -94,9 +94,8 @@ class Launcher:
     def _subnet(
         self, call: Call, name: str | None, zone: str | None, instance_type: str
     ) -> Mapping[str, Any]:
-        subnets = self.account.read(call.region, "ec2", "DescribeSubnets")["Subnets"]
+        subnets: list[Reply] = self.account.read(call.region, "ec2", "DescribeSubnets")["Subnets"]
         zones = [zone] if zone else hardware.zones_offering(instance_type, call.region)
-        subnet: Mapping[str, Any]
         for subnet in subnets:
             by_default = subnet["DefaultForAz"] and subnet["AvailabilityZone"] in zones
             if subnet["SubnetId"] == name or (name is None and by_default):

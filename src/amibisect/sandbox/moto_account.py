@@ -7,10 +7,10 @@ missing or something is written. Its ids are seeded, so they agree with the reme
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
-from unittest.mock import patch
 
 from botocore import xform_name
 
@@ -21,7 +21,15 @@ from amibisect.sandbox.session import HttpReply, botocore_response, sealed_sessi
 HOST_PROFILE = "amibisect-host"
 
 _READS = ("Describe", "Get", "Head", "List")
-_SETTINGS = {"MOTO_EC2_LOAD_DEFAULT_AMIS": "false"}
+# moto makes boto3 sessions of its own, which would read the user's profile.
+_ENVIRONMENT = {
+    "AWS_PROFILE": None,
+    "AWS_DEFAULT_PROFILE": None,
+    "AWS_CONFIG_FILE": os.devnull,
+    "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+    "MOTO_ACCOUNT_ID": None,
+    "MOTO_EC2_LOAD_DEFAULT_AMIS": "false",  # the sandbox has its own
+}
 _untouched_replies: dict[tuple[object, ...], HttpReply] = {}
 _untouched_reads: dict[tuple[object, ...], Reply] = {}
 
@@ -70,8 +78,8 @@ class MotoAccount:
         if self._is_set_up:
             return
         self._is_set_up = True
-        with patch.dict(os.environ, _SETTINGS):
-            import moto.cloudformation.models  # noqa: F401  (draws random ids as it loads)
+        with _motos_environment():
+            import moto.cloudformation.models  # noqa: F401  (before the seed: it may draw ids)
             from moto.core.base_backend import BackendDict
             from moto.moto_api._internal import mock_random
 
@@ -91,8 +99,22 @@ class MotoAccount:
             )
 
 
+@contextmanager
+def _motos_environment() -> Iterator[None]:
+    """Touches only these variables, since other threads may be reading the rest."""
+    saved = {name: os.environ.pop(name, None) for name in _ENVIRONMENT}
+    os.environ.update({name: value for name, value in _ENVIRONMENT.items() if value})
+    try:
+        yield
+    finally:
+        for name, value in saved.items():
+            os.environ.pop(name, None)
+            if value is not None:
+                os.environ[name] = value
+
+
 def _ask(request: Any) -> HttpReply:
-    with patch.dict(os.environ, _SETTINGS):
+    with _motos_environment():
         from moto.core.botocore_stubber import BotocoreStubber
 
         reply = BotocoreStubber().process_request(request)

@@ -1,0 +1,41 @@
+"""What `amibisect demo` plays. Each module in `scenarios/` holds one, named SCENARIO."""
+
+import importlib
+import pkgutil
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from amibisect.core.errors import UsageError
+from amibisect.core.text import did_you_mean
+from amibisect.sandbox import scenarios
+from amibisect.sandbox.cloud import Cloud
+from amibisect.sandbox.hosts import HostFactory
+
+
+@dataclass(frozen=True)
+class Step:
+    """One command line, as a user would type it. The demo adds --store, --out and --json."""
+
+    arguments: tuple[str, ...]
+    prepare: Callable[[Cloud], None] | None = None  # such as publishing a release overnight
+
+
+@dataclass(frozen=True)
+class Scenario:
+    fault: str  # says what is invented; it labels the terminal, the JSON and every report
+    hosts: HostFactory
+    files: Mapping[str, str]  # the user's own, in the folder where the commands run
+    steps: tuple[Step, ...]
+
+
+def scenario_names() -> list[str]:
+    modules = (module.name for module in pkgutil.iter_modules(scenarios.__path__))
+    return [name.replace("_", "-") for name in modules if not name.startswith("_")]
+
+
+def scenario_named(name: str) -> Scenario:
+    if name not in scenario_names():
+        raise UsageError(f"There is no scenario {name!r}.", did_you_mean(name, scenario_names()))
+    module = importlib.import_module(f"{scenarios.__name__}.{name.replace('-', '_')}")
+    scenario: Scenario = module.SCENARIO
+    return scenario

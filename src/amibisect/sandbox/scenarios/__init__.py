@@ -1,0 +1,1 @@
+"""The scenarios of `amibisect demo`. Their faults are invented, and must say so."""

@@ -1,0 +1,14 @@
+"""The main job: thirty real releases, and a reproducer that always fails from one of them on."""
+
+from amibisect.sandbox.scenario import Scenario, Step
+from amibisect.sandbox.scenarios import _tuner
+
+SCENARIO = Scenario(
+    fault=(
+        f"An invented package, {_tuner.PACKAGE}, breaks an invented workload from "
+        f"{_tuner.FIRST_BAD} on. Nothing is known to be wrong with the real release."
+    ),
+    hosts=_tuner.tuned_host,
+    files=_tuner.FILES,
+    steps=(Step(_tuner.bisection("v20250915", "v20260714")),),
+)
