@@ -8,14 +8,14 @@ from amibisect.core.errors import UsageError
 from amibisect.core.reproducer import DEFAULT_TIMEOUT, InputFile, Reproducer
 from amibisect.core.text import did_you_mean, format_size
 from amibisect.core.units import DAY
+from amibisect.runners.account.names import SECRETS_PATH
 from amibisect.runners.checks import CHECKS, DEFAULT_CHECK
 from amibisect.runners.input_files import InputReader
 from amibisect.runners.transports.base import SSM_LIMITS
 
-SECRET_PREFIX = "/amibisect/"
 _LONGEST_TIMEOUT = 2 * DAY
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
-_PARAMETER = re.compile(rf"{SECRET_PREFIX}[\w.-]+(/[\w.-]+)*(:[\w.-]+)?", re.ASCII)
+_PARAMETER = re.compile(rf"{SECRETS_PATH}[\w.-]+(/[\w.-]+)*(:[\w.-]+)?", re.ASCII)
 _SECRET_NAME = re.compile(
     r"(TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|(API|ACCESS|PRIVATE)_?KEY)(_|$)|_(PAT|PASS)$", re.I
 )
@@ -91,7 +91,7 @@ def check_upload_size(reproducer: Reproducer, via: str, bucket: str | None) -> N
 def secret_warnings(reproducer: Reproducer) -> list[str]:
     return [
         f"--env {name} looks like a secret, and is kept in the run's journal and in SSM's command "
-        f"history. Store it in Parameter Store and pass --secret {name}={SECRET_PREFIX}NAME."
+        f"history. Store it in Parameter Store and pass --secret {name}={SECRETS_PATH}NAME."
         for name, value in reproducer.env.items()
         if _SECRET_VALUE.search(value)
         or (_SECRET_NAME.search(name) and len(value) > 5 and not value.startswith("/"))
@@ -147,10 +147,10 @@ def _secrets(assignments: Sequence[str], variables: Mapping[str, str]) -> dict[s
     for name, parameter in secrets.items():
         if not _PARAMETER.fullmatch(parameter):
             raise UsageError(
-                f"--secret {name} does not name a parameter under {SECRET_PREFIX}, and a host may "
+                f"--secret {name} does not name a parameter under {SECRETS_PATH}, and a host may "
                 "read no others.",
-                f"Store it with `aws ssm put-parameter --type SecureString --name {SECRET_PREFIX}"
-                f"NAME --value ...`, then pass --secret {name}={SECRET_PREFIX}NAME.",
+                f"Store it with `aws ssm put-parameter --type SecureString --name {SECRETS_PATH}"
+                f"NAME --value ...`, then pass --secret {name}={SECRETS_PATH}NAME.",
             )
         if name in variables:
             raise UsageError(f"{name} is set by both --env and --secret.", "Keep one of them.")

@@ -42,7 +42,7 @@ def read_reply(output: str) -> list[str]:
         said = " ".join(printable(output[-400:]).split()) or "it printed nothing"
         raise Refused(
             f"A command failed on the host: {said.rstrip('.')}.",
-            "Check that it has free disk space, and coreutils, tar and gzip.",
+            "It needs Linux with coreutils, tar and gzip, and free disk space.",
         )
     return match[1].split(" ")
 

@@ -73,6 +73,9 @@ class MemoryHost:
             reply = self._answer(operation, words)
         return TimedExecution(self._clock, at, Exit(0, f"@amibisect {reply} end\n".encode()))
 
+    def working(self) -> bool:
+        return False
+
     def deadline(self) -> float | None:
         return self._deadline
 

@@ -10,7 +10,8 @@ if ! { mkdir -p "$base" && [ -w "$base" ]; } 2>/dev/null; then
     base=${XDG_STATE_HOME:-$HOME/.local/state}/amibisect
 fi
 mkdir -p "$base" && cd "$base" && (umask 077 && mkdir -p jobs blobs) || exit
-boot=$(cat "$root/proc/sys/kernel/random/boot_id" 2>/dev/null || cat /proc/sys/kernel/random/boot_id)
+boot=$(cat "$root/proc/sys/kernel/random/boot_id" 2>/dev/null ||
+    cat /proc/sys/kernel/random/boot_id) || exit
 # Without setsid, timeout still gives a process group that outlives this command.
 if command -v setsid >/dev/null; then detach=setsid; else detach="timeout 0"; fi
 

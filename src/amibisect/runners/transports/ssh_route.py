@@ -22,6 +22,14 @@ _SYSTEM_KNOWN_HOSTS = "/etc/ssh/ssh_known_hosts"
 _DEEPEST = 8  # of includes, and of jumps
 
 
+class _Config(paramiko.SSHConfig):
+    # To be ready for %l, paramiko would look up this machine's own name, which can take seconds.
+    TOKENS_BY_CONFIG_KEY = {  # noqa: RUF012
+        keyword: [token for token in tokens if token != "%l"]
+        for keyword, tokens in paramiko.SSHConfig.TOKENS_BY_CONFIG_KEY.items()
+    }
+
+
 @dataclass(frozen=True)
 class SshEndpoint:
     """What is None comes from ~/.ssh/config, or else from OpenSSH's defaults."""
@@ -84,7 +92,7 @@ def _options(endpoint: SshEndpoint) -> paramiko.SSHConfigDict:
     path = Path.home() / ".ssh" / "config"
     try:
         text += _with_includes(path, 0) if path.exists() else ""
-        options = paramiko.SSHConfig.from_text(text).lookup(endpoint.host)
+        options = _Config.from_text(text).lookup(endpoint.host)
         int(options.get("port", 22))
     except (paramiko.SSHException, ValueError, ImportError) as error:  # Match exec imports more
         raise UsageError(f"Cannot use {path}: {error}.", "Check it with `ssh -G HOST`.") from error

@@ -14,6 +14,7 @@ export AMIBISECT_CACHE="$space/cache"
 . trial/supervise.sh
 . trial/secrets.sh
 . trial/artifacts.sh
+. trial/containers.sh
 
 record() { echo "$1=$2" >>"$out/record"; }
 
@@ -24,7 +25,7 @@ clear_earlier_trials() {
     elif [ -e "$scope/busy" ]; then # the last trial was abandoned while it ran
         end_processes "$scope/run/" 0 none ''
     fi
-    remove_tree "$work" && mkdir -p "$AMIBISECT_CACHE" && : >"$scope/busy"
+    mkdir -p "$AMIBISECT_CACHE" && : >"$scope/busy"
 }
 
 # Patterns and secrets need python3. Without it the controller matches the output that was kept.
@@ -43,13 +44,18 @@ choose_watcher() {
 # Leaves a clean working folder: the inputs, and whatever the setup script added to them.
 set_up() {
     if [ ! -d "$space/clean" ]; then
-        mkdir -p inputs && mv inputs "$work" || exit
+        remove_tree "$work" && mkdir -p inputs && mv inputs "$work" || exit
         [ -d setup ] || return 0
         supervise setup "$JOB_SETUP_TIMEOUT" || return
         remove_tree "$space/draft"
         cp -a --reflink=auto "$work" "$space/draft" && mv "$space/draft" "$space/clean" || exit
-    else
-        cp -a --reflink=auto "$space/clean" "$work" || exit
+        : >"$space/unused"
+    elif [ ! -e "$space/unused" ]; then
+        # The folder itself stays: a server that the setup script started may be running in it.
+        for entry in "$work"/* "$work"/.[!.]* "$work"/..?*; do
+            remove_tree "$entry" || exit
+        done
+        cp -a --reflink=auto "$space/clean/." "$work" || exit
     fi
 }
 
@@ -66,7 +72,10 @@ if choose_watcher && read_secrets && set_up; then
     record set_up yes
     [ "$1" != setup ] || finish
     note_stale_files
+    note_containers
+    rm -f "$space/unused"
     supervise run "$JOB_TIMEOUT"
+    remove_new_containers
     check_expected_files
     collect_files
 fi

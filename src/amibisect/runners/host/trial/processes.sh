@@ -78,7 +78,7 @@ end_processes() {
 
 # Build tools leave read-only folders, and a reproducer may leave something mounted.
 remove_tree() {
-    [ -e "$1" ] || return 0
+    [ -e "$1" ] || [ -L "$1" ] || return 0
     rm -rf --one-file-system "$1" 2>/dev/null && return
     [ "$(id -u)" = 0 ] || chmod -R u+rwX "$1"
     rm -rf --one-file-system "$1"

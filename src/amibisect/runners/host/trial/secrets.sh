@@ -19,17 +19,17 @@ read_secrets() {
     done
 }
 
-# export_secrets PREFIX: for use in a subshell.
+# For use in a subshell.
 export_secrets() {
     for pair in $JOB_SECRETS; do
-        eval "export $1${pair%%=*}=\"\${secret_${pair%%=*}:-}\""
+        eval "export AMIBISECT_SECRET_${pair%%=*}=\"\${secret_${pair%%=*}:-}\""
     done
 }
 
 # If masking fails, nothing leaves the host.
 mask_results() (
     [ -n "$JOB_SECRETS" ] && [ -n "$watching" ] || exit 0
-    export_secrets AMIBISECT_SECRET_
+    export_secrets
     python3 -I "$job/trial/watch.py" mask "$out" && exit 0
     rm -rf "${out:?}"/*
     exit 1

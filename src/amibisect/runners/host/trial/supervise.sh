@@ -10,7 +10,7 @@ watch_output() {
     if [ -z "$watching" ]; then
         cat
     else
-        export_secrets AMIBISECT_SECRET_
+        export_secrets
         python3 -I "$job/trial/watch.py" stream "$job/$1" "$out/$1"
     fi && record "$1.complete" yes
 }
@@ -24,7 +24,7 @@ keep_ends() {
 }
 
 start_command() {
-    export_secrets ''
+    export_secrets
     # timeout makes a process group, restores the signals that a background job ignores, and is
     # the last resort should this script be killed.
     AMIBISECT_OWNER=$owner timeout -s KILL "$((${limit%.*} + 120))" \

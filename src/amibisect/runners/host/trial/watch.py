@@ -21,6 +21,7 @@ from urllib.parse import quote
 BLOCK = 1 << 16
 LONGEST_LINE = 1 << 20  # a longer one is matched in pieces that overlap by a block
 SHORTEST_SECRET_LINE = 8  # masking every "}" of a JSON key file would ruin the log
+_BOOKKEEPING = {"record", "count", "status"}  # a very short secret must not garble a verdict
 _COLOUR = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 _LINE_END = re.compile(r"\r*\n|\r")
 
@@ -130,11 +131,14 @@ def _stream(step: Path, results: Path, secrets: list[bytes]) -> None:
 
 def _mask_folder(folder: Path, secrets: list[bytes]) -> None:
     for path in sorted(folder.rglob("*"), reverse=True):  # a folder's files come before it
+        collected = "collected" in path.relative_to(folder).parts[:-1]
+        if path.name in _BOOKKEEPING and not collected:
+            continue
         if path.is_file() and not path.is_symlink():
             path.chmod(0o600)
             with path.open("rb") as source, path.open("r+b") as target:
                 target.writelines(masked(iter(lambda: source.read(BLOCK), b""), secrets))
-        if "collected" in path.relative_to(folder).parts[:-1]:
+        if collected:
             path.rename(path.with_name(os.fsdecode(_mask(os.fsencode(path.name), secrets))))
 
 

@@ -1,0 +1,104 @@
+"""Archives from a host that is not trusted, the timer, and large files through a bucket."""
+
+import io
+import random
+import tarfile
+
+import boto3
+import pytest
+
+from amibisect.core.aws import Aws
+from amibisect.core.errors import BlockedError
+from amibisect.runners.archives import pack, unpack
+from amibisect.runners.bucket import Bucket
+from amibisect.runners.perform import perform
+from amibisect.runners.remote import Remote
+from amibisect.runners.transports.base import SSM_LIMITS, TransportError
+from amibisect.runners.wire import Refused
+
+
+class Unhurried:
+    """A clock that skips the pauses between attempts."""
+
+    def sleep(self, seconds):
+        pass
+
+    def now(self):
+        return 0
+
+
+def test_nothing_is_unpacked_outside_the_folder(tmp_path):
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w:gz") as archive:
+        link = tarfile.TarInfo("collected/link")
+        link.type, link.linkname = tarfile.SYMTYPE, str(tmp_path)
+        archive.addfile(link)
+        for name in (
+            "collected/link/a",
+            "collected/../../b",
+            f"{tmp_path}/c",
+            "collected/.\x1b[0m./d",
+        ):
+            archive.addfile(tarfile.TarInfo(name))
+    packed.seek(0)
+    assert unpack(packed, tmp_path / "trial", 10) == {}
+    found = {str(path.relative_to(tmp_path)) for path in tmp_path.rglob("*") if path.is_file()}
+    assert found == {"trial/collected/link/a", "trial/collected/_/d"}
+
+
+def test_an_archive_that_swells_or_breaks_off_is_refused(tmp_path):
+    packed = pack({"collected/zeros": bytes(2000)})
+    with pytest.raises(BlockedError, match="more than the 1000 bytes"):
+        unpack(io.BytesIO(packed), tmp_path, 1000)
+    with pytest.raises(BlockedError, match="damaged"):
+        unpack(io.BytesIO(packed[:40]))
+
+
+def test_the_real_timer_is_armed_before_the_first_job(local, host, make_job):
+    job = make_job('cat "$AMIBISECT_ROOT/var/lib/amibisect/deadline" "$AMIBISECT_ROOT/shutdowns"')
+    perform(Remote(local, Unhurried(), deadline=999.5), job)
+    assert (job.folder / "output.log").read_text() == "1000\n-h --no-wall +0\n"
+
+
+def test_no_job_starts_on_a_host_whose_timer_fails(local, host, make_job):
+    host.stand_in("shutdown", "exit 1")
+    with pytest.raises(TransportError, match="timer"):
+        perform(Remote(local, Unhurried(), deadline=1), make_job("true"))
+    assert not (host.root / "var/lib/amibisect/jobs").exists()
+
+
+def test_without_a_deadline_no_timer_is_touched(trial, host):
+    trial("true")
+    assert not (host.root / "shutdowns").exists()
+
+
+def test_a_host_without_tar_says_so(trial, host):
+    (host.bin / "tar").unlink()
+    with pytest.raises(Refused, match="tar: not found"):
+        trial("true")
+
+
+def test_large_files_travel_through_the_bucket(served_cloud, local, host, make_job, tmp_path):
+    cloud, variables = served_cloud
+    session = boto3.Session(variables["AWS_ACCESS_KEY_ID"], variables["AWS_SECRET_ACCESS_KEY"])
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("AWS_ENDPOINT_URL", variables["AWS_ENDPOINT_URL"])
+        aws = Aws(session, cloud.clock, "us-east-1")
+        aws.client("s3")
+    cloud.aws.call("s3", "CreateBucket", Bucket="transfers")
+    local.limits = SSM_LIMITS
+    remote = Remote(local, cloud.clock, deadline=None, bucket=Bucket(aws, "transfers"))
+    noise = random.Random(1).randbytes(SSM_LIMITS.collect + 1)
+    (tmp_path / "noise").write_bytes(noise)
+    job = make_job("true", files=[tmp_path / "noise"], collect=["noise"])
+
+    host.stand_in("curl", "cat >&2; exit 7")
+    with pytest.raises(BlockedError, match="needs curl") as failure:
+        perform(remote, job)
+    assert "Signature" not in str(failure.value)
+
+    (host.bin / "curl").unlink()
+    host.allow("curl")
+    perform(remote, job)
+    assert (job.folder / "collected/noise").read_bytes() == noise
+    assert cloud.aws.call("s3", "ListObjectsV2", Bucket="transfers")["KeyCount"] == 0
