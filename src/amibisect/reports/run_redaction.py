@@ -1,5 +1,7 @@
 """What only a run can tell the redactor: its own secrets, and what is public."""
 
+import re
+import socket
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import astuple
@@ -13,6 +15,7 @@ from amibisect.store.stored_run import StoredRun
 
 # Shorter values would be found all over a log by chance.
 _SHORTEST_SECRET = 6
+_MOST_SECRETS = 100
 _SCANNED_BYTES = 256 * 1024
 _MOST_SCANNED_FILES = 50
 
@@ -20,20 +23,19 @@ _MOST_SCANNED_FILES = 50
 def private_texts(run: StoredRun) -> dict[str, str]:
     """Texts to hide wherever they appear, even with no name beside them, and their kinds."""
     plan = run.state.plan
-    secrets = {*_secret_variables(plan)}
-    for text in _user_texts(run):
-        secrets.update(text[span.start : span.end] for span in assigned_secrets(text))
-    known = {each: "secret" for each in secrets if len(each) >= _SHORTEST_SECRET}
-    host = plan.machine.host.rpartition("@")[2] if plan.machine else None
-    address = (plan.launch.ssh.cidr or "").partition("/")[0]
+    assigned = (
+        text[each.start : each.end] for text in _user_texts(run) for each in assigned_secrets(text)
+    )
+    secrets = dict.fromkeys((*_secret_variables(plan), *assigned))
+    long_enough = [each for each in secrets if len(each) >= _SHORTEST_SECRET]
+    known = dict.fromkeys(long_enough[:_MOST_SECRETS], "secret")
     for own, kind in (
         (plan.account, "account"),
         (plan.launch.bucket, "bucket"),
-        (address, "address"),
-        (host, "host"),
-        (plan.machine.host if plan.machine else None, "host"),
+        ((plan.launch.ssh.cidr or "").partition("/")[0], "address"),
+        *((name, "host") for name in _machine_names(plan)),
     ):
-        if own and own not in ("local", "localhost", "0.0.0.0"):
+        if own and own not in ("localhost", "0.0.0.0"):
             known[own] = kind
     return known
 
@@ -55,6 +57,15 @@ def versions_in(snapshots: Iterable[Snapshot | None]) -> Iterator[str]:
         yield from map(str, astuple(snapshot.facts))
         if snapshot.manifest:
             yield from (package.version for package in snapshot.manifest.packages)
+
+
+def _machine_names(plan: RunPlan) -> Iterator[str]:
+    if plan.machine:
+        typed = socket.gethostname() if plan.machine.host == "local" else plan.machine.host
+        host = re.sub(r":\d+$", "", typed.rpartition("@")[2])
+        yield from (typed, host)
+        if host[:1].isalpha():
+            yield host.partition(".")[0]
 
 
 def _secret_variables(plan: RunPlan) -> Iterator[str]:

@@ -110,6 +110,16 @@ RULES = (
         re.compile(rf"(?<![A-Za-z0-9])(?:{'|'.join(_PRIVATE_HOSTS)})"),
         lambda host: host[0] not in _NOT_HOSTS,
     ),
+    # Where the system log, NCCL and torchrun print the host's name, whatever it is.
+    Rule(
+        "host",
+        re.compile(r"\b[A-Z][a-z]{2} [ \d]\d [\d:]{8} (?P<hide>[\w.-]++) [\w./-]++(?:\[\d++\])?: "),
+    ),
+    Rule(
+        "host",
+        re.compile(r"(?<![\w.-])(?P<hide>[\w.-]++):\d++:\d++ \[\d++\] (?:NCCL|\S{1,80} NCCL)"),
+    ),
+    Rule("host", re.compile(r"(?m)^ {2}host {6}: (?P<hide>[\w.-]++)")),
     Rule("user", re.compile(r"/(?:home|Users)/(?!ec2-user\b|ubuntu\b)(?P<hide>\w[\w.-]*+)")),
 )
 

@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 
-from amibisect.core.conclusion import Conclusion
+from amibisect.core.conclusion import Conclusion, Status
 from amibisect.core.plan import Point
 from amibisect.core.text import printable
 from amibisect.core.trial import Trial
@@ -30,6 +30,7 @@ def terminal_summary(run: StoredRun, redactor: Redactor | None = None) -> str:
 
 def summary_of(report: Report) -> str:
     verdict = report.verdict
+    shareable = not report.simulation and report.status is not Status.STOPPED
     blocks = [
         _wrapped(f"Simulated: {report.simulation}") if report.simulation else "",
         "\n".join((verdict.headline, *(_wrapped(each, "  ") for each in verdict.details))),
@@ -38,7 +39,8 @@ def summary_of(report: Report) -> str:
         "\n".join(_findings(report)),
         "\n".join(_highlights(report)),
         f"{report.effort}{' (simulated)' if report.simulation else ''}.\n"
-        + _wrapped(f"Next: {verdict.next_step}"),
+        + _wrapped(f"Next: {verdict.next_step}")
+        + (f"\nShare: `amibisect attach {report.run} --issue URL`" if shareable else ""),
     ]
     return "\n\n".join(filter(None, blocks))
 

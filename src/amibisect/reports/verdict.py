@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from amibisect.bisect.decide import belief
-from amibisect.bisect.observations import judged, observations
+from amibisect.bisect.bisection import belief_of
+from amibisect.bisect.observations import judged
 from amibisect.core.conclusion import Conclusion, Goal, Status
 from amibisect.core.plan import AMI_AXIS, RunPlan
 from amibisect.core.text import counted
@@ -35,8 +35,7 @@ def conclusion_of(state: RunState) -> Conclusion:
         return last
     if len(state.plan.points) < 2 or not state.trials:
         return Conclusion(Status.STOPPED)
-    suspicion = [point.suspicion for point in state.plan.points]
-    return belief(state.plan.search, suspicion, observations(state))
+    return belief_of(state)
 
 
 def verdict_of(state: RunState) -> Verdict:
@@ -66,6 +65,18 @@ def listed(names: Sequence[str], last: str = "and") -> str:
     if len(names) > _LISTED + 1:
         shown[_LISTED:] = [f"{len(names) - _LISTED} more"]
     return f" {last} ".join(filter(None, (", ".join(shown[:-1]), *shown[-1:])))
+
+
+def _record(stop: Stop) -> str:
+    failed, passed = stop.count(Outcome.FAIL), stop.count(Outcome.PASS)
+    if failed + passed < 2:
+        return (
+            "failed its one run" if failed else "passed its one run" if passed else "has no result"
+        )
+    judging = (Outcome.PASS, Outcome.FAIL)
+    boots = sum(any(mark.outcome in judging for mark in boot) for boot in stop.boots)
+    result = f"failed {failed}" if failed else f"passed {passed}"
+    return f"{result} of {failed + passed} runs, on {counted(boots, 'boot')}"
 
 
 class _Wording:
@@ -99,14 +110,12 @@ class _Wording:
         details = self._counts(after, before)
         if not breaks:
             return Verdict(headline, details, f"Move to {self._name(after)} or a later one.")
-        steps = ["post this report on the upstream issue with `amibisect attach --issue URL`"]
-        if self.plan.axis == AMI_AXIS and not self.plan.machine:
-            steps.insert(0, f"find the package at fault with `amibisect narrow {self.plan.run}`")
+        step = "look for the cause among the changes"
         if self.plan.simulation:
-            steps = ["run `amibisect run` with your own reproducer for a real answer"]
-        return Verdict(
-            headline, details, f"Stay on {self._name(before)} for now, and {', or '.join(steps)}."
-        )
+            return Verdict(headline, details, "For a real answer, use `amibisect run`.")
+        if self.plan.axis == AMI_AXIS and not self.plan.machine:
+            step = f"find the package at fault with `amibisect narrow {self.plan.run}`"
+        return Verdict(headline, details, f"Stay on {self._name(before)} for now, and {step}.")
 
     def _range(self) -> Verdict:
         conclusion = self.conclusion
@@ -262,10 +271,8 @@ class _Wording:
         return f", with {percent(min(confidence, 0.999))} confidence"
 
     def _counts(self, *indices: int | None) -> tuple[str, ...]:
-        stops: list[Stop] = [
-            self.stops[each] for each in dict.fromkeys(indices) if each is not None
-        ]
-        return tuple(f"{stop.label}: {stop.observed}." for stop in stops)
+        known = [index for index in dict.fromkeys(indices) if index is not None]
+        return tuple(f"{self._name(index)} {_record(self.stops[index])}." for index in known)
 
     def _effort(self) -> str:
         trials = self._total(Outcome.PASS) + self._total(Outcome.FAIL)

@@ -42,14 +42,14 @@ _FACT_NAMES = {
 
 
 def comparison_of(pair: Pair, plan: RunPlan, redactor: Redactor) -> Comparison:
-    old, new = (side.snapshot and side.snapshot.manifest for side in (pair.old, pair.new))
+    old, new = _measured_manifest(pair.old), _measured_manifest(pair.new)
     notes: tuple[str, ...] = ()
     if not (old and new):
         unmeasured = " or ".join(
             side.point.label for side, found in ((pair.old, old), (pair.new, new)) if not found
         )
         notes = (f"No package list was measured on {unmeasured}.",)
-        old, new = (published_manifest(side, plan) for side in (pair.old, pair.new))
+        old, new = (_published_manifest(side, plan) for side in (pair.old, pair.new))
         if old and new:
             notes += ("These are the published versions, which leave most packages out.",)
     settings = None
@@ -61,7 +61,13 @@ def comparison_of(pair: Pair, plan: RunPlan, redactor: Redactor) -> Comparison:
     return Comparison(pair.title, *labels, packages, settings, notes)
 
 
-def published_manifest(side: Exhibit, plan: RunPlan) -> Manifest | None:
+def _measured_manifest(side: Exhibit) -> Manifest | None:
+    """An empty list was not read. It does not mean that every package was removed."""
+    manifest = side.snapshot.manifest if side.snapshot else None
+    return manifest if manifest and manifest.packages else None
+
+
+def _published_manifest(side: Exhibit, plan: RunPlan) -> Manifest | None:
     image = side.point.target.image
     if plan.axis != AMI_AXIS or image is None or image.family is None:
         return None

@@ -1,0 +1,97 @@
+"""What writing a report costs: large manifests, a 1 GB log, and text made to slow the redactor.
+
+Run it with `python benchmarks/report.py`. It needs 1 GB of temporary disk space.
+"""
+
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+from amibisect.core.trial import OUTPUT_LOG
+from amibisect.reports.publish import write_reports
+from amibisect.reports.redaction import Redactor
+from tests.support.runs import FAILING_LINE, RunWriter, found_at, found_run, snapshot_with
+
+MEGABYTE = 1_000_000
+# Each repeats the start of something that a rule looks for, and never completes it.
+HOSTILE = (
+    *("a", "1", "1.", "a.", "a-", " ", "token=", 'token="', "token=${", "--token ", "http://"),
+    *("://a:", "arn:aws:", "curl ", "login ", "cookie: ", "ip-1-", "Aa", "fd00:", "\x1b]", "eyJ"),
+    *("-----BEGIN ", "name: a ", "a:1:", "10.0.0.1 "),
+)
+# A child's peak memory starts from its parent's, so a small process starts the one measured.
+MEASURE = """
+import resource, subprocess, sys
+subprocess.run([sys.executable, "-m", "amibisect", *sys.argv[1:]], check=True, capture_output=True)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(used.ru_utime + used.ru_stime, used.ru_maxrss * (1 if sys.platform == "darwin" else 1024))
+"""
+
+
+def cpu_seconds(work, *arguments):
+    started = time.process_time()
+    work(*arguments)
+    return time.process_time() - started
+
+
+def manifests(folder, count, changed):
+    chance = random.Random(count)
+    old = {
+        f"python3-library{index}": f"{chance.randrange(30)}.{chance.randrange(99)}.{index % 7}-1.amzn2023"
+        for index in range(count)
+    }
+    new = {name: f"{each}.0.1" if chance.random() < changed else each for name, each in old.items()}
+    writer = RunWriter(folder)
+    writer.boot(0, "pass", snapshot=snapshot_with(old))
+    writer.boot(4, "pass", snapshot=snapshot_with(old))
+    writer.boot(5, "fail", snapshot=snapshot_with(new))
+    writer.boot(6, "fail", snapshot=snapshot_with(new))
+    seconds = cpu_seconds(write_reports, writer.finish(found_at(5)), folder / "out")
+    size = (folder / "out" / "report.html").stat().st_size / MEGABYTE
+    print(f"{count:>7,} packages, {changed:4.0%} changed: {seconds:5.2f} s, page {size:.2f} MB")
+
+
+def huge_log(folder, name, line):
+    run = found_run(folder)
+    block = line * (MEGABYTE // len(line))
+    log = run.trial_folder(run.state.trials[-1]) / OUTPUT_LOG
+    with log.open("w") as file:
+        for number in range(1000):
+            file.write(block + (FAILING_LINE if number == 900 else ""))
+    command = ["report", "--bundle", "--store", folder, "--out", folder / "out"]
+    measured = subprocess.check_output([sys.executable, "-c", MEASURE, *command])
+    log.unlink()
+    seconds, peak = map(float, measured.split())
+    size = (folder / "out" / "report.html").stat().st_size / MEGABYTE
+    print(
+        f"1 GB log, {name}: {seconds:.1f} s, {peak / MEGABYTE:.0f} MB of memory, page {size:.2f} MB"
+    )
+
+
+def hostile_text():
+    for size in (100_000, 400_000):
+        seconds, piece = max(
+            (cpu_seconds(Redactor().text, piece * (size // len(piece))), piece) for piece in HOSTILE
+        )
+        print(f"Redacting {size:,} hostile characters: at worst {seconds:.2f} s, for {piece!r}")
+
+
+def main():
+    print("CPU time. Each report has two comparisons: across the break, and end to end.")
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        write_reports(found_run(folder / "warm"), folder / "warm" / "out")
+        for count, changed in ((2500, 0.1), (10_000, 0.1), (40_000, 0.1), (10_000, 1)):
+            manifests(folder / f"{count}-{changed}", count, changed)
+        huge_log(folder / "lines", "in lines", "INFO step=1 loss=0.25 peer 10.0.3.4:29500 ok\n")
+        huge_log(folder / "line", "in one line", "progress 50% ")
+    hostile_text()
+
+
+if __name__ == "__main__":
+    main()
