@@ -49,7 +49,8 @@ def public_texts(run: StoredRun) -> Iterator[str]:
             yield from (image.owner, image.name)
     if plan.axis in ("driver", "container") or plan.axis.upper().endswith("VERSION"):
         yield from (point.label.rpartition(":")[2] for point in plan.points)
-    yield from versions_in(side.snapshot for pair in pairs_of(run) for side in (pair.old, pair.new))
+    pairs = pairs_of(run) if plan.kind == "bisection" else []
+    yield from versions_in(side.snapshot for pair in pairs for side in (pair.old, pair.new))
 
 
 def versions_in(snapshots: Iterable[Snapshot | None]) -> Iterator[str]:

@@ -1,7 +1,8 @@
 """A folder of runs."""
 
+import re
 import secrets
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -16,10 +17,12 @@ from amibisect.store.open_run import OpenRun
 from amibisect.store.stored_run import INPUTS, JOURNAL, StoredRun
 
 CHILD_MARK = "."  # RUN.SUFFIX is a run that RUN started
+HISTORY = "history"
+HISTORY_SUFFIX = ".json.gz"
 
 
 def new_run_id(now: float) -> str:
-    return f"{datetime.fromtimestamp(now, UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
+    return f"{_stamp(now)}-{secrets.token_hex(3)}"
 
 
 class Store:
@@ -88,6 +91,29 @@ class Store:
             f"There is no run {name!r} in {self.folder}.", did_you_mean(str(name), names[-10:])
         )
 
+    def trial_folder(self, run: str, trial: str) -> Path:
+        """Without reading the run's journal. It may be gone, as old logs can be pruned."""
+        return self._runs / run / "trials" / trial
+
+    def write_history(self, matrix: str, run: str, record: bytes) -> None:
+        """Each run has a file of its own, so two writers lose nothing."""
+        folder = self.folder / HISTORY / matrix
+        try:
+            for each in (folder.parent, folder):
+                each.mkdir(mode=0o700, parents=True, exist_ok=True)
+            write_private(folder / f"{run}{HISTORY_SUFFIX}", record)
+            sync(folder)
+        except OSError as error:
+            raise storage_error(self.folder, error) from error
+
+    def read_history(self, matrix: str) -> Iterator[tuple[str, bytes]]:
+        """Each of a matrix's records, after its place for messages."""
+        try:
+            for path in sorted((self.folder / HISTORY / matrix).glob(f"*{HISTORY_SUFFIX}")):
+                yield str(path), path.read_bytes()
+        except OSError as error:
+            raise storage_error(self.folder, error) from error
+
     def _read(self, name: str) -> StoredRun:
         path = self._runs / name / JOURNAL
         try:
@@ -99,6 +125,12 @@ class Store:
 
 
 def _age(folder: Path) -> tuple[str, float]:
-    """Ids start with the second of their making. The inputs folder is written only then."""
+    """Our own ids start with the second of their making. The inputs folder is written only then."""
     inputs = folder / INPUTS
-    return folder.name.rpartition("-")[0], inputs.stat().st_mtime if inputs.exists() else 0.0
+    made = inputs.stat().st_mtime if inputs.exists() else 0.0
+    stamped = re.match(r"\d{8}-\d{6}(?=-)", folder.name)
+    return stamped[0] if stamped else _stamp(made), made
+
+
+def _stamp(moment: float) -> str:
+    return f"{datetime.fromtimestamp(moment, UTC):%Y%m%d-%H%M%S}"

@@ -1,0 +1,103 @@
+"""A matrix file, read and checked."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from amibisect.core.conclusion import SearchSettings
+from amibisect.core.plan import LaunchSettings
+from amibisect.core.reproducer import Reproducer
+from amibisect.matrices.cells import Axes, KnownFailure
+from amibisect.releases.query import ImageQuery
+
+MOST_CELLS = 10_000
+NONE = "none"  # on the driver axis the AMI's own, on the container axis the bare host
+LISTED = "listed"  # the family of images that are given by their ids
+
+
+@dataclass(frozen=True)
+class Source:
+    """Some releases out of one list of images."""
+
+    query: ImageQuery
+    latest: int
+    releases: tuple[str, ...]  # as typed; they replace `latest`
+    architecture: str | None  # by default, each instance type's
+    place: str  # FILE, line N
+
+    @property
+    def family(self) -> str:
+        return self.query.family or self.query.name or LISTED
+
+
+@dataclass(frozen=True)
+class Container:
+    image: str
+    cuda: str | None = None  # the version that it needs, where the file says
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Every combination of these is a cell."""
+
+    sources: tuple[Source, ...]
+    instance_types: tuple[str, ...]
+    drivers: tuple[str | None, ...]
+    containers: tuple[Container | None, ...]
+    env: Mapping[str, tuple[str, ...]]
+    checks: tuple[str, ...]
+
+    @property
+    def size(self) -> int:
+        releases = sum(len(source.releases) or source.latest for source in self.sources)
+        others = (self.instance_types, self.drivers, self.containers, self.checks)
+        return releases * math.prod(map(len, (*others, *self.env.values())))
+
+
+@dataclass(frozen=True)
+class Selector:
+    """Picks the cells that match one of the globs for every axis and variable that it names."""
+
+    axes: Mapping[str, tuple[str, ...]]
+    env: Mapping[str, tuple[str, ...]]
+
+    def matches(self, cell: Axes) -> bool:
+        values = [(getattr(cell, axis) or NONE, globs) for axis, globs in self.axes.items()]
+        values += [(cell.env.get(name), globs) for name, globs in self.env.items()]
+        return all(
+            value is not None and any(fits(value, glob) for glob in globs)
+            for value, globs in values
+        )
+
+
+@dataclass(frozen=True)
+class Matrix:
+    path: Path
+    name: str
+    grid: Grid
+    included: tuple[Grid, ...]  # `excluded` does not apply to these
+    excluded: tuple[Selector, ...]
+    known_failures: tuple[tuple[Selector, KnownFailure], ...]
+    reproducers: tuple[Reproducer, ...]
+    inputs: Mapping[str, bytes]  # their files, by sha256
+    own_host: frozenset[str]  # the checks that share no boot
+    launch: LaunchSettings
+    region: str | None
+    profile: str | None
+    price: float | None
+    budget: float
+    parallel: int
+    reuse_for: float  # seconds
+    bisect: bool
+    search: SearchSettings
+    redact: tuple[str, ...]
+
+    @property
+    def grids(self) -> tuple[Grid, ...]:
+        return (self.grid, *self.included)
+
+
+def fits(value: str, glob: str) -> bool:
+    return value == glob or fnmatchcase(value, glob)

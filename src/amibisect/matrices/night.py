@@ -1,0 +1,84 @@
+"""The result of one run of a matrix."""
+
+from dataclasses import dataclass
+
+from amibisect.core.errors import ExitCode
+from amibisect.matrices.cells import Axes, CellOutcome, Change, KnownFailure, Tested, TrialRef
+
+
+@dataclass(frozen=True)
+class CellResult:
+    axes: Axes
+    point: str  # a short label for its target, unique within the night
+    outcome: CellOutcome
+    reason: str
+    change: Change | None = None
+    tested: Tested | None = None  # set for a pass, a failure or a skip, and for nothing else
+    trials: tuple[TrialRef, ...] = ()  # tonight's, in order, errors and the confirmation included
+    reused: bool = False
+    unconfirmed: bool = False  # a new failure that no second host got to try
+    known: KnownFailure | None = None
+    previous: Tested | None = None  # what it was compared with
+    bisection: str | None = None  # the run that looked for its cause
+    note: str | None = None  # such as why a new failure was not bisected
+
+    @property
+    def is_news(self) -> bool:
+        return not self.reused and self.change in (Change.NEW_FAILURE, Change.FIXED, Change.FLAKY)
+
+    @property
+    def lacks_result(self) -> bool:
+        return self.outcome in (CellOutcome.ERROR, CellOutcome.NOT_RUN)
+
+
+@dataclass(frozen=True)
+class BisectionSummary:
+    run: str  # an ordinary bisection in the same store
+    subject: str  # the cell that was bisected, in words
+    status: str
+    last_good: str | None
+    first_bad: str | None
+    candidates: tuple[str, ...]
+    confidence: float | None
+    boots: int
+    cost_usd: float
+
+
+@dataclass(frozen=True)
+class Pin:
+    """The newest release of a series that passes everything. No release means that none does."""
+
+    family: str
+    k8s: str | None
+    architecture: str
+    release: str | None = None
+    image_id: str | None = None
+    image_name: str | None = None
+
+
+@dataclass(frozen=True)
+class NightSummary:
+    matrix: str
+    run: str
+    started_at: float
+    finished_at: float
+    region: str
+    simulation: str | None
+    boots: int  # these two count the bisections too
+    cost_usd: float
+    budget_usd: float
+    stop_reason: str | None = None
+    bisections: tuple[BisectionSummary, ...] = ()
+    pins: tuple[Pin, ...] = ()
+
+
+@dataclass(frozen=True)
+class Night:
+    summary: NightSummary
+    cells: tuple[CellResult, ...]  # newest releases first
+
+    @property
+    def exit_code(self) -> ExitCode:
+        if any(cell.change is Change.NEW_FAILURE for cell in self.cells):
+            return ExitCode.FAILURE_FOUND
+        return ExitCode.BLOCKED if any(cell.lacks_result for cell in self.cells) else ExitCode.DONE

@@ -1,0 +1,1 @@
+"""What a run of a matrix shows and writes."""

@@ -1,0 +1,71 @@
+"""A night's result.json, which `--json` prints too. Scripts depend on its names: only add."""
+
+from collections import Counter
+from dataclasses import asdict, astuple
+from typing import Any
+
+from amibisect.core.trial import HostFacts
+from amibisect.core.units import format_instant
+from amibisect.matrices.cells import CellOutcome, Tested
+from amibisect.matrices.night import CellResult, Night
+from amibisect.reports.redaction import Redactor, redactor_for
+from amibisect.reports.result import result_document
+from amibisect.store.runs import Store
+from amibisect.store.stored_run import StoredRun
+
+
+def night_redactor(
+    night: Night, run: StoredRun, patterns: tuple[str, ...], enabled: bool
+) -> Redactor:
+    facts = {cell.tested.facts for cell in night.cells if cell.tested}
+    versions = [str(fact) for each in facts for fact in astuple(each)]
+    return redactor_for(run, patterns, enabled).keeping(versions)
+
+
+def night_document(night: Night, store: Store, redactor: Redactor) -> dict[str, Any]:
+    summary = night.summary
+    counts = Counter(cell.outcome for cell in night.cells)
+    document = {
+        "format": 1,
+        "run": summary.run,
+        "matrix": summary.matrix,
+        "simulated": summary.simulation is not None,
+        "simulation": summary.simulation,
+        "region": summary.region,
+        "started": format_instant(summary.started_at),
+        "finished": format_instant(summary.finished_at),
+        "stop_reason": summary.stop_reason,
+        "boots": summary.boots,
+        "cost_usd": round(summary.cost_usd, 2),
+        "budget_usd": summary.budget_usd,
+        "counts": {outcome.value: counts[outcome] for outcome in CellOutcome},
+        "newest_passing": [asdict(pin) for pin in summary.pins],
+        "cells": [_cell_document(cell) for cell in night.cells],
+    }
+    bisections = [result_document(store.read(each.run), redactor) for each in summary.bisections]
+    return {**redactor.json(document), "bisections": bisections}
+
+
+def _cell_document(cell: CellResult) -> dict[str, Any]:
+    tested = cell.tested
+    return {
+        **asdict(cell.axes),
+        "outcome": cell.outcome,
+        "change": cell.change,
+        "reason": cell.reason,
+        "failing_line": tested and tested.failing_line,
+        "signature": tested and tested.signature,
+        "known_failure": cell.known and asdict(cell.known),
+        "unconfirmed": cell.unconfirmed,
+        "reused_from": tested.trial.run if tested and cell.reused else None,
+        "tested": tested and format_instant(tested.at),
+        "seconds": tested and tested.seconds,
+        "compared_with": cell.previous and _compared_with(cell.previous),
+        "bisection": cell.bisection,
+        "note": cell.note,
+        "host": asdict(tested.facts if tested else HostFacts()),
+    }
+
+
+def _compared_with(previous: Tested) -> dict[str, Any]:
+    return {"release": previous.release, "outcome": previous.outcome, "run": previous.trial.run}
