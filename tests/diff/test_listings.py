@@ -180,6 +180,8 @@ def test_version_info_has_binaries_and_reports_bad_entries():
         ('{"packages": {"runc": "1', "cut short"),
         ('{"a": ' * 50_000, "damaged"),
         ('{"format": 1, "changes": []}', 'no "packages"'),
+        ("INFO still starting\n" * 2001, "2,000 of its lines"),
+        ((" " * 990 + "x\n") * 500, "no installed package"),
         ("\n" * (MOST_LINES + 1), "200,000 lines"),
     ],
     ids=lambda value: value[:12],

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from amibisect.evidence.packages import Package, Scheme
 
 _PARTS = {
-    "<name>": r"(?P<name>[A-Za-z0-9_][A-Za-z0-9_+.-]*)",
-    "<rpm-version>": r"(?P<version>(\d+:)?[A-Za-z0-9_.+~^]+-[A-Za-z0-9_.+~^]+)",
-    "<numbered-rpm-version>": r"(?P<version>(\d+:)?v?\d[A-Za-z0-9_.+~^]*-\d[A-Za-z0-9_.+~^]*)",
-    "<version>": r"(?P<version>v?\d[A-Za-z0-9_.+~^:-]*)",
+    "<name>": r"(?P<name>[A-Za-z0-9_][A-Za-z0-9_+.-]{0,127})",
+    "<rpm-version>": r"(?P<version>(\d+:)?[A-Za-z0-9_.+~^]++-[A-Za-z0-9_.+~^]++)",
+    "<numbered-rpm-version>": r"(?P<version>(\d+:)?v?\d[A-Za-z0-9_.+~^]*+-\d[A-Za-z0-9_.+~^]*+)",
+    "<version>": r"(?P<version>v?\d[A-Za-z0-9_.+~^:-]*+)",
     "<rpm-arch>": r"(?P<arch>x86_64(_v\d)?|aarch64|noarch|i[3-6]86|ppc64(le)?|s390x|armv7hl)",
     "<deb-arch>": r"(?P<arch>amd64|arm64|all|i386|armhf|armel|ppc64el|s390x|riscv64|x32)",
     "<dpkg-state>": r"[uihrp](?:(?P<absent>[nc])|[iHUFWt])R?",
@@ -60,32 +60,32 @@ def _patterns(*texts: str) -> tuple[re.Pattern[str], ...]:
 RPM = LineFormat(
     "rpm",
     whole=_patterns(
-        r"((?P<epoch>\d+):)?<name>-<rpm-version>\.<rpm-arch>(\.rpm)?(\s+<date>)?",
-        r"(?P<name>gpg-pubkey)-(?P<version>[0-9a-f]+-[0-9a-f]{8})(\.\(none\))?(\s+<date>)?",
+        r"((?P<epoch>\d+):)?<name>-<rpm-version>\.<rpm-arch>(\.rpm)?(\s++<date>)?",
+        r"(?P<name>gpg-pubkey)-(?P<version>[0-9a-f]+-[0-9a-f]{8})(\.\(none\))?(\s++<date>)?",
     ),
     short=_patterns(r"<name>-<numbered-rpm-version>"),
 )
 DNF = LineFormat(
     "rpm",
-    whole=_patterns(r"<name>\.<rpm-arch>\s+<rpm-version>\s+[@<A-Za-z0-9]\S*"),
-    short=_patterns(r"<name>\.<rpm-arch>\s+<version>"),
+    whole=_patterns(r"<name>\.<rpm-arch>\s++<rpm-version>\s++[@<A-Za-z0-9]\S*"),
+    short=_patterns(r"<name>\.<rpm-arch>\s++<version>"),
 )
 DPKG = LineFormat(
     "deb",
     whole=_patterns(
-        r"<dpkg-state>\s+<name>(:\w+)?\s+<version>\s+<deb-arch>(\s.*)?",
-        r"[uihrp](?P<absent>n)\s+<name>(:\w+)?\s+<(none)>.*",
+        r"<dpkg-state>\s++<name>(:\w+)?\s++<version>\s++<deb-arch>(\s.*)?",
+        r"[uihrp](?P<absent>n)\s++<name>(:\w+)?\s++<(none)>.*",
     ),
-    short=_patterns(r"<dpkg-state>\s+<name>(:<deb-arch>)?\s+<version>(\s.*)?"),
-    tail=re.compile(r"\s{8,}\S.*"),
+    short=_patterns(r"<dpkg-state>\s++<name>(:<deb-arch>)?\s++<version>(\s.*)?"),
+    tail=re.compile(r"\s{8,}+\S.*"),
 )
-_APT_LINE = r"<name>/\S+\s+<version>\s+<deb-arch>"
+_APT_LINE = r"<name>/\S++\s++<version>\s++<deb-arch>"
 APT = LineFormat(
     "deb",
     whole=_patterns(
-        _APT_LINE + r"\s+\[upgradable from:\s*(?P<installed>\S+)\]",
-        _APT_LINE + r"\s+\[residual-config\](?P<absent>)",
-        _APT_LINE + r"\s+\[[^\]]+\]",  # "installed", in the user's language
+        _APT_LINE + r"\s++\[upgradable from:\s*(?P<installed>\S+)\]",
+        _APT_LINE + r"\s++\[residual-config\](?P<absent>)",
+        _APT_LINE + r"\s++\[[^\]]+\]",  # "installed", in the user's language
     ),
     short=_patterns(_APT_LINE + "(?P<absent>)"),
 )
@@ -93,10 +93,10 @@ APT = LineFormat(
 COLUMNS = LineFormat(
     None,
     whole=_patterns(
-        r"<name>(:<deb-arch>)?\s+<version>",
-        r"<name>(:\w+)?\s+<version>\s+<deb-arch>",
-        r"<name>\s+<version>\s+<rpm-arch>",
-        r"(?P<name>snap:[\w-]+)\s+\S+\s+(?P<version>\d+)",  # the channel, then the revision
+        r"<name>(:<deb-arch>)?\s++<version>",
+        r"<name>(:\w+)?\s++<version>\s++<deb-arch>",
+        r"<name>\s++<version>\s++<rpm-arch>",
+        r"(?P<name>snap:[\w-]+)\s++\S+\s++(?P<version>\d+)",  # the channel, then the revision
     ),
 )
 FORMATS = (RPM, DNF, DPKG, APT, COLUMNS)

@@ -5,14 +5,15 @@ from collections.abc import Sequence
 
 from amibisect.core.errors import UsageError
 from amibisect.evidence.listings import transcript
-from amibisect.evidence.listings.formats import COLUMNS, FORMATS, LineFormat, package_in
+from amibisect.evidence.listings.formats import FORMATS, LineFormat, package_in
 from amibisect.evidence.listings.version_info import parse_version_info
 from amibisect.evidence.listings.wrapping import WrappedLines
 from amibisect.evidence.packages import Manifest, Package, Scheme
 
 MOST_LINES = 200_000
+_MOST_UNREADABLE = 2000
 _LONGEST_LINE = 1000
-_SAMPLE = 150  # lines from the start, the middle and the end that decide the format
+_SAMPLE = 100  # lines from the start, the middle and the end that decide the format
 _RPM_RELEASE = re.compile(r"[.+_](amzn|el|fc)\d")
 _ACCEPTED = (
     "Give the output of `rpm -qa`, `dnf list installed`, `dpkg -l` or `apt list --installed`,"
@@ -46,9 +47,13 @@ def _parse_lines(all_lines: Sequence[str]) -> Manifest:
     for entry in WrappedLines(lines, form).read():
         if isinstance(entry, str):
             unreadable.append(entry.strip())
+            if len(unreadable) > _MOST_UNREADABLE:
+                raise UsageError(
+                    f"Over {_MOST_UNREADABLE:,} of its lines are not packages.", _ACCEPTED
+                )
         elif package := package_in(entry):
             packages.append(package)
-    if form is COLUMNS and len(packages) < len(unreadable):
+    if len(packages) < len(unreadable) and not any(package.arch for package in packages):
         packages = []  # any text has a few lines of a word and a number
     filters = transcript.filters_in(lines)
     cut = any(map(transcript.is_omission, lines)) or any(

@@ -8,32 +8,31 @@ from amibisect.core.text import printable
 _INVISIBLE = {0xFEFF: None, 0x200B: None, 0xA0: " ", 0x202F: " ", 0x3000: " "}
 _QUOTATION_MARK = re.compile(r"^(> ?)+", re.MULTILINE)
 _PROMPT = re.compile(
-    r"""\s*(\([\w.-]+\)\s*)?
-    (   (\[[^\]]*\]\s?|[\w.-]+@[\w.-]+([:\s][^$\#%]*)?|(ba|z)?sh-[\d.]+|[~/]\S*\s?)?[$\#%]
+    r"""\s*+(\([\w.-]++\)\s*+)?
+    (   (\[[^\]]*+\]\s?|[\w.-]++@[\w.-]++([:\s][^$\#%]*+)?|(ba|z)?sh-[\d.]+|[~/]\S*\s?)?[$\#%]
       | PS\s[^>]*> | [\u276f\u279c+](?=\s)
       | (?=(sudo\s+)?(rpm\s+-q|dpkg(-query)?\s+-|(dnf|yum|apt)\s+list|cat\s+\S*[a-z]{4}))
     )(?P<command>.*)""",
     re.VERBOSE,
 )
 _HEADER = re.compile(
-    r"""\s*(
-        (```|~~~)[\w-]* | </?(details|summary|pre|code)>.* | [-=+_*|\s]+
+    r"""(```|~~~)[\w-]* | </?(details|summary|pre|code)>.* | [-=+_*|\s]++
       | Desired=Unknown.* | \|\ Status=.* | \|/\ Err\?=.* | \|\|/\ .*
-      | ((Package|Name|Version|Architecture|Description|Repository)\s*)+
+      | ((Package|Name|Version|Architecture|Description|Repository)\s*+)++
       | (Installed|Available|Upgradable|Updated)\ (Packages|Upgrades)
       | Last\ metadata\ expiration.* | Loaded\ plugins.* | Loading\ mirror\ speeds.*
       | Updating\ (Subscription|and\ loading).* | Repositories\ loaded.*
-      | \d+\ packages\ excluded.* | .*\|\s+[\d.]+\ [kMG]?i?B\s+(\|\s+)?[\d:ms]+
+      | \d+\ packages\ excluded.* | [^|]*+\|.{0,40}\d\ [kMG]?i?B[\s|]++[\d:ms]++
       | Listing(\.\.\.|\u2026).* | WARNING:\ apt\ does\ not\ have.* | N:\ There\ (is|are)\ .*
       | Last\ login:.* | Connection\ to\ \S+\ closed\. | logout | exit
-    )\s*""",
+    """,
     re.VERBOSE | re.IGNORECASE,
 )
 _OMISSION = re.compile(
     r"[\s\[(<.\u2026-]*(\.\.\.|\u2026|snip(ped)?|(output )?(truncated|omitted|trimmed))[\s\])>.-]*",
     re.IGNORECASE,
 )
-_SECTION = re.compile(r"\s*(Installed|Available|Upgradable|Updated) (Packages|Upgrades)", re.I)
+_SECTION = re.compile(r"\s*+(Installed|Available|Upgradable|Updated) (Packages|Upgrades)", re.I)
 _LISTING_COMMAND = re.compile(
     r"\b(rpm\s+(-q\w*|--query)|dpkg(-query)?\s+(-[lW]|--list|--show)|(dnf|yum|apt)\s+list)\b([^|>;&]*)"
 )
@@ -52,7 +51,7 @@ def is_prompt(line: str) -> bool:
 
 
 def is_decoration(line: str) -> bool:
-    return is_prompt(line) or is_omission(line) or _HEADER.fullmatch(line) is not None
+    return is_prompt(line) or is_omission(line) or _HEADER.fullmatch(line.strip()) is not None
 
 
 def is_omission(line: str) -> bool:
