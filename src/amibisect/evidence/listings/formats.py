@@ -7,7 +7,7 @@ from amibisect.evidence.packages import Package, Scheme
 
 _PARTS = {
     "<name>": r"(?P<name>[A-Za-z0-9_][A-Za-z0-9_+.-]{0,127})",
-    "<rpm-version>": r"(?P<version>(\d+:)?[A-Za-z0-9_.+~^]++-[A-Za-z0-9_.+~^]++)",
+    "<rpm-version>": r"(?P<version>(\d+:)?[A-Za-z0-9_.+~^]++-[A-Za-z0-9_.+~^]+)",
     "<numbered-rpm-version>": r"(?P<version>(\d+:)?v?\d[A-Za-z0-9_.+~^]*+-\d[A-Za-z0-9_.+~^]*+)",
     "<version>": r"(?P<version>v?\d[A-Za-z0-9_.+~^:-]*+)",
     "<rpm-arch>": r"(?P<arch>x86_64(_v\d)?|aarch64|noarch|i[3-6]86|ppc64(le)?|s390x|armv7hl)",
