@@ -1,12 +1,52 @@
-"""Findings as a terminal shows them."""
+"""Findings, and the host that they are about, for the terminal and as JSON."""
 
 import shutil
 import textwrap
 from collections.abc import Sequence
+from dataclasses import asdict
 
-from amibisect.evidence.finding import Finding
+from amibisect.cli.output import table
+from amibisect.evidence.finding import Finding, finding_document
+from amibisect.evidence.host_state import HostState
+from amibisect.evidence.snapshot import Snapshot
 
 _INDENT = " " * 16
+_FACTS = {
+    "os": "System",
+    "kernel": "Kernel",
+    "gpu_model": "GPU",
+    "gpu_count": "GPUs",
+    "driver": "Loaded driver",
+    "driver_flavour": "Module flavour",
+    "fabric_manager": "Fabric manager",
+    "fabric_manager_state": "Fabric manager unit",
+    "fabric_state": "Fabric",
+    "cuda_driver_api": "CUDA (driver)",
+    "cuda_toolkit": "CUDA (toolkit)",
+    "container_toolkit": "Container toolkit",
+}
+
+
+def findings_document(findings: Sequence[Finding]) -> dict[str, object]:
+    return {"format": 1, "findings": [finding_document(each) for each in findings]}
+
+
+def inspection_document(snapshot: Snapshot, findings: Sequence[Finding]) -> dict[str, object]:
+    facts = {"facts": asdict(snapshot.facts), "missing": dict(snapshot.missing)}
+    return findings_document(findings) | facts
+
+
+def inspection_text(snapshot: Snapshot, findings: Sequence[Finding]) -> str:
+    values = asdict(snapshot.facts)
+    values["manifest"] = snapshot.manifest and f"{len(snapshot.manifest.packages):,}"
+    rows = [
+        (label, f"none ({snapshot.missing[name]})" if values[name] is None else str(values[name]))
+        for name, label in (_FACTS | {"manifest": "Packages"}).items()
+    ]
+    if problem := HostState(snapshot.probes).problem("kernel-log"):
+        rows.append(("Kernel log", f"not read, so Xid errors go unseen ({problem})"))
+    nothing = "Nothing is known to be wrong. CUDA itself was not started: the checks do that."
+    return f"{table((), rows)}\n\n{findings_text(findings) or nothing}"
 
 
 def findings_text(findings: Sequence[Finding]) -> str:

@@ -17,9 +17,9 @@ _KINDS = (
 )
 # Lines that only pass on a failure from elsewhere, or do not report one at all.
 _SECOND_HAND = re.compile(
-    r"See root cause above|ChildFailedError|CalledProcessError|EngineDeadError|ProcessRaisedException"
-    r"|\b(?:WARN|WARNING|Warning|warning|INFO|DEBUG)\b|\b0 (?:failed|errors?)\b|^\++ |^make.{0,6}: \*\*\*"
-    r"|\b(?:raise|except) \w|Traceback \(most recent"
+    r"See root cause above|ChildFailedError|CalledProcessError|EngineDeadError"
+    r"|ProcessRaisedException|^make.{0,6}: \*\*\*|Traceback \(most recent|\b(?:raise|except) \w"
+    r"|\b(?:WARN|WARNING|Warning|warning|INFO|DEBUG)\b|\b0 (?:failed|errors?)\b|^\++ "
 )
 _CANDIDATES = 200
 

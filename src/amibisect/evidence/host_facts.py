@@ -12,7 +12,7 @@ _NO_MODULE = "no NVIDIA kernel module is loaded"
 
 # Each fact's main probe, and what it means if that probe worked and the fact is still missing.
 _SOURCES = {
-    "os": ("files", "/etc/os-release names none"),
+    "os": ("files", "/etc/os-release is absent, or names no system"),
     "kernel": ("files", "/proc is not mounted"),
     "gpu_model": ("nvidia-smi", "nvidia-smi lists no GPU"),
     "gpu_count": ("nvidia-smi", "nvidia-smi lists no GPU"),

@@ -49,7 +49,7 @@ def _driver(snapshot: Snapshot, host: HostState) -> Iterator[Finding]:
         builds = host.output("dkms").splitlines()
         yield DRIVER_NOT_LOADED.finding(
             (
-                f"{counted(host.gpus_on_bus, 'GPU')} on the PCI bus, no /proc/driver/nvidia/version",
+                f"{counted(host.gpus_on_bus, 'GPU')} on the PCI bus, and no /proc/driver/nvidia",
                 f"Running kernel: {snapshot.facts.kernel}",
                 *(f"DKMS: {line}" for line in builds if line.startswith("nvidia")),
             )
@@ -84,7 +84,7 @@ def _nvidia_smi(snapshot: Snapshot, host: HostState) -> Iterator[Finding]:
     code = host.exit_code("nvidia-smi")
     if code in (0, NOT_RUN) or snapshot.facts.gpu_count == 0:
         return
-    probe, evidence = host.probes["nvidia-smi"], (str(host.problem("nvidia-smi")).capitalize(),)
+    probe, evidence = host.probes["nvidia-smi"], (str(host.problem("nvidia-smi")),)
     if code in TIMED_OUT:
         yield Finding(
             "nvidia-smi-hangs",
@@ -92,7 +92,7 @@ def _nvidia_smi(snapshot: Snapshot, host: HostState) -> Iterator[Finding]:
             "nvidia-smi did not answer.",
             evidence,
             "The driver is probably stuck on a GPU. This can come from its version or the machine.",
-            "Look for Xid lines in `dmesg`, then reboot, and see whether another host does the same.",
+            "Look for Xid lines in `dmesg`, reboot, and see whether another host does the same.",
         )
     elif code == _SMI_GPU_OFF_BUS:
         yield GPU_OFF_BUS.finding(evidence)

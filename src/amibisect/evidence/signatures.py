@@ -120,7 +120,7 @@ SIGNATURES = (
         _xid("48|64|94|95"),
         "The driver reported an uncorrectable memory error (Xid {xid}).",
         "This GPU's memory is probably faulty.",
-        "Try another host before blaming a release. `nvidia-smi -q -d ECC,ROW_REMAPPER` has counts.",
+        "Try another host before blaming a release. `nvidia-smi -q -d ECC` has the counts.",
         hardware=True,
     ),
     Signature(
@@ -294,7 +294,7 @@ SIGNATURES = (
         _exactly("no CUDA-capable device is detected", "CUDA_ERROR_NO_DEVICE")
         | {"No devices were found": r"No devices were found(?! \w)"},
         "The driver shows no GPU.",
-        "The GPUs may be hidden by CUDA_VISIBLE_DEVICES or a container, or may have failed to start.",
+        "The GPUs may be hidden by CUDA_VISIBLE_DEVICES or a container, or have failed to start.",
         "Run `amibisect inspect` on the host, and look for NVRM lines in `dmesg`.",
     ),
     Signature(

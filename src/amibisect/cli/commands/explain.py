@@ -3,8 +3,9 @@
 import sys
 from collections.abc import Iterator
 from contextlib import nullcontext
+from io import BufferedReader, RawIOBase
 from itertools import chain
-from typing import IO, Annotated
+from typing import Annotated, cast
 
 import typer
 
@@ -27,14 +28,13 @@ def explain(
     as_json: AsJson = False,
 ) -> None:
     """Say what the GPU errors in a log mean, and what to do next."""
-    from amibisect.cli.findings import findings_text
+    from amibisect.cli.findings import findings_document, findings_text
     from amibisect.evidence.diagnose import diagnose_log
-    from amibisect.evidence.finding import finding_document
     from amibisect.evidence.log_text import decoded
 
     findings = diagnose_log(decoded(_read(file)))
     if as_json:
-        show_json({"format": 1, "findings": [finding_document(each) for each in findings]})
+        show_json(findings_document(findings))
     elif findings:
         show(findings_text(findings))
     else:
@@ -42,13 +42,19 @@ def explain(
         show("Run `amibisect inspect` on the host, or find the release at fault: `amibisect run`.")
 
 
+def _stdin() -> BufferedReader:
+    if sys.stdin is None:
+        raise UsageError("Standard input is closed.", "Name a log file.")
+    if sys.stdin.isatty():
+        tell("Paste the log, then press Ctrl-D.")
+    return BufferedReader(cast(RawIOBase, sys.stdin.buffer))
+
+
 def _read(file: str) -> Iterator[bytes]:
     import zlib
 
-    if file == "-" and sys.stdin.isatty():
-        tell("Paste the log, then press Ctrl-D.")
     try:
-        with nullcontext(sys.stdin.buffer) if file == "-" else open(file, "rb") as stream:
+        with nullcontext(_stdin()) if file == "-" else open(file, "rb") as stream:
             yield from _chunks(stream, file)
     except (OSError, EOFError, zlib.error) as error:
         reason = getattr(error, "strerror", None) or "the compressed data is damaged or cut short"
@@ -57,14 +63,12 @@ def _read(file: str) -> Iterator[bytes]:
         ) from error
 
 
-def _chunks(stream: IO[bytes], file: str) -> Iterator[bytes]:
+def _chunks(stream: BufferedReader, file: str) -> Iterator[bytes]:
     import gzip
-    import io
 
     from amibisect.evidence.log_text import BLOCK
 
-    buffered = io.BufferedReader(stream)  # type: ignore[type-var]
-    source = gzip.GzipFile(fileobj=buffered) if buffered.peek(2).startswith(_GZIP) else buffered
+    source = gzip.GzipFile(fileobj=stream) if stream.peek(2).startswith(_GZIP) else stream
     start = source.read(BLOCK)
     if start.startswith(_OTHER_ARCHIVES):
         raise UsageError(

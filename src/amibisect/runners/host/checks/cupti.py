@@ -13,13 +13,13 @@ from .cuda_kernel import launch_on
 from .libcuda import Cuda, bind
 from .verdict import Failed, Skipped, conclude, say
 
-_Callback = ctypes.CFUNCTYPE(None, c_void_p, c_int, c_uint32, c_void_p)
+Callback = ctypes.CFUNCTYPE(None, c_void_p, c_int, c_uint32, c_void_p)
 DRIVER_API_DOMAIN = 1
 
 # Each returns a CUptiResult.
 SIGNATURES: dict[str, list[Any]] = {
     "cuptiGetResultString": [c_int, POINTER(c_char_p)],
-    "cuptiSubscribe": [POINTER(c_void_p), _Callback, c_void_p],
+    "cuptiSubscribe": [POINTER(c_void_p), Callback, c_void_p],
     "cuptiEnableDomain": [c_uint32, c_void_p, c_int],
     "cuptiUnsubscribe": [c_void_p],
 }
@@ -65,7 +65,7 @@ def check() -> str:
     say(f"Loaded {path}")
 
     calls: list[object] = []
-    subscriber, callback = c_void_p(), _Callback(lambda *call: calls.append(call))
+    subscriber, callback = c_void_p(), Callback(lambda *call: calls.append(call))
     _call(cupti, "cuptiSubscribe", byref(subscriber), callback, None)
     try:
         _call(cupti, "cuptiEnableDomain", 1, subscriber, DRIVER_API_DOMAIN)

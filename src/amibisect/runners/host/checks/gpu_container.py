@@ -88,8 +88,10 @@ class Container:
     def starts_cuda(self) -> bool:
         os.write(cast(IO[bytes], self._process.stdin).fileno(), b"\n")
         code = self.read_until(in_container.RESULT)
-        if code == "125":
-            raise Skipped(f"{cuda_init.__name__} could not run in the container")
+        # A crash inside libcuda is a failure, but a Python that cannot run is this image's fault.
+        crashed = code is not None and code.startswith("-")
+        if code is None or not (crashed or self.last_line.startswith(("PASS: ", "FAIL: "))):
+            raise Skipped(f"{cuda_init.__name__} could not run in the container: {self.last_line}")
         return code == "0"
 
     def __enter__(self) -> Container:

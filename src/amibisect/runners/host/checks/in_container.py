@@ -17,7 +17,7 @@ def main() -> None:
     for _ in sys.stdin:
         # A new process each time, because devices that are already open stay usable.
         command = [sys.executable, "-B", "-S", "-m", f"{__package__}.cuda_init"]
-        say(f"{RESULT}{subprocess.call(command, stdin=subprocess.DEVNULL)}")
+        say(f"{RESULT}{subprocess.call(command)}")
 
 
 if __name__ == "__main__":

@@ -48,15 +48,16 @@ def _shared_libraries() -> list[str]:
     return [os.path.normpath(name) for name in names if name.startswith("/")]
 
 
-def _add(archive: tarfile.TarFile, name: str, content: bytes) -> None:
+def _add(archive: tarfile.TarFile, name: str, content: bytes, changed: float = 0) -> None:
     entry = tarfile.TarInfo(name.lstrip("/"))
-    entry.size, entry.mode = len(content), 0o755
+    entry.size, entry.mode, entry.mtime = len(content), 0o755, int(changed)
     archive.addfile(entry, io.BytesIO(content))
 
 
 def _layer(libraries: list[str]) -> bytes:
     checks = Path(__file__).resolve().parent
-    modules = [getattr(module, "__file__", None) for module in list(sys.modules.values())]
+    loaded = list(sys.modules.values())
+    modules = [getattr(each, kind, None) for each in loaded for kind in ("__file__", "__cached__")]
     codecs = map(str, Path(encodings.__file__).parent.glob("*.py*"))
     paths = {os.path.abspath(each) for each in (PYTHON, *libraries, *modules, *codecs) if each}
     files = {path: Path(path) for path in paths if checks not in Path(path).resolve().parents}
@@ -66,7 +67,7 @@ def _layer(libraries: list[str]) -> bytes:
         _add(layer, "etc/ld.so.conf", b"")  # the runtime runs ldconfig here
         for name, source in sorted(files.items()):
             if source.is_file():
-                _add(layer, name, source.read_bytes())
+                _add(layer, name, source.read_bytes(), source.stat().st_mtime)
     return buffer.getvalue()
 
 

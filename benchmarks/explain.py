@@ -1,0 +1,44 @@
+"""Times `amibisect explain` on a 1 GB log from a pipe. The target: at most 200 MB of memory."""
+
+import os
+import subprocess
+import sys
+
+SIZE = 10**9
+TARGET_MEGABYTES = 200
+ERROR = b"RuntimeError: Error 802: system not yet initialized\n"
+FILLERS = {
+    "server log": b"(Engine pid=120) INFO 03-02 19:48:25 [loggers.py:127] Avg throughput: 12.0\n"
+    b'ERROR 03-02 19:49:00 [executor.py:783] File "/lib/torch/cuda/init.py", line 567, in set\n',
+    "one line": b"0.318 ",
+    "one error, repeated": ERROR,
+}
+
+
+def measure(filler: bytes) -> tuple[float, float]:
+    """CPU seconds and peak megabytes. The error comes last, so all of the log has to be read."""
+    command = [sys.executable, "-m", "amibisect", "explain", "-"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        assert process.stdin
+        assert process.stdout
+        block = filler * (10**6 // len(filler))
+        for _ in range(SIZE // len(block)):
+            process.stdin.write(block)
+        process.stdin.write(ERROR)
+        process.stdin.close()
+        assert b"fabric-not-ready" in process.stdout.read()
+        _, _, usage = os.wait4(process.pid, 0)
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1000
+
+
+def main() -> None:
+    peak = 0.0
+    for name, filler in FILLERS.items():
+        seconds, megabytes = measure(filler)
+        peak = max(peak, megabytes)
+        print(f"{name:20} {seconds:5.1f} s of CPU  {megabytes:4.0f} MB")
+    sys.exit(0 if peak <= TARGET_MEGABYTES else f"Over the target of {TARGET_MEGABYTES} MB.")
+
+
+if __name__ == "__main__":
+    main()

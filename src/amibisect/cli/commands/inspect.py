@@ -1,0 +1,132 @@
+"""`amibisect inspect`: diagnose a live host without changing it."""
+
+import os
+import re
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from amibisect.cli.environment import Environment, environment_of
+from amibisect.cli.options import AsJson, Profile, Region
+from amibisect.cli.output import show, show_json, tell
+from amibisect.core.errors import ExitCode, UsageError
+
+if TYPE_CHECKING:
+    from amibisect.evidence.snapshot import Snapshot
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(inspect)
+
+
+def inspect(
+    context: typer.Context,
+    host: Annotated[
+        str | None,
+        typer.Option(metavar="USER@HOST", help="Read this host over SSH, not this machine."),
+    ] = None,
+    instance: Annotated[
+        str | None, typer.Option(metavar="ID", help="Read this EC2 instance over SSM.")
+    ] = None,
+    save: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Keep the snapshot, for `amibisect diff`.")
+    ] = None,
+    ssh_key: Annotated[
+        str | None, typer.Option(metavar="FILE", help="The private key for --host.")
+    ] = None,
+    ssh_known_hosts: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Verify --host against this file.")
+    ] = None,
+    region: Region = None,
+    profile: Profile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Diagnose this machine or another host, and change nothing. Exits with 1 on an error."""
+    from amibisect.cli.findings import inspection_document, inspection_text
+    from amibisect.evidence.diagnose import diagnose_host
+    from amibisect.evidence.finding import Severity
+
+    over_ssh = host not in (None, "local")
+    if host is not None and instance is not None:
+        raise UsageError("--host and --instance both name the machine.", "Give one of them.")
+    if (ssh_key or ssh_known_hosts) and not over_ssh:
+        raise UsageError("--ssh-key and --ssh-known-hosts are for SSH.", "Add --host USER@HOST.")
+    if save and (save.is_dir() or not save.absolute().parent.is_dir()):
+        raise UsageError(f"Cannot write {save}.", "Name a file in a folder that exists.")
+
+    environment = environment_of(context)
+    expected_gpus = None
+    if instance is not None:
+        snapshot, expected_gpus = _read_instance(environment, instance, region, profile)
+    elif over_ssh:
+        snapshot = _read_over_ssh(environment, str(host), ssh_key, ssh_known_hosts)
+    else:
+        snapshot = _read_this_machine(environment)
+    if save:
+        _save(snapshot, save)
+
+    findings = diagnose_host(snapshot, expected_gpus)
+    if as_json:
+        show_json(inspection_document(snapshot, findings))
+    else:
+        show(inspection_text(snapshot, findings))
+    if any(finding.severity is Severity.ERROR for finding in findings):
+        raise typer.Exit(ExitCode.FAILURE_FOUND)
+
+
+def _read_instance(
+    environment: Environment, instance: str, region: str | None, profile: str | None
+) -> tuple["Snapshot", int | None]:
+    from amibisect.runners.inspection import gpus_of_instance, take_snapshot
+    from amibisect.runners.transports.ssm import SsmTransport
+
+    if not re.fullmatch(r"i-[0-9a-f]{8,17}", instance):
+        raise UsageError(f"{instance!r} is not an instance id.", "Write it as i-0123456789abcdef0.")
+    aws = environment.aws(region, profile)
+    expected_gpus = gpus_of_instance(aws, instance)
+    tell(f"Reading {instance} over SSM")
+    remedy = "Give it an instance profile with AmazonSSMManagedInstanceCore, or use --host."
+    transport = SsmTransport(aws, instance, environment.clock)
+    return take_snapshot(transport, environment.clock, remedy), expected_gpus
+
+
+def _read_over_ssh(
+    environment: Environment, host: str, key_file: str | None, known_hosts: str | None
+) -> "Snapshot":
+    from dataclasses import replace
+
+    from amibisect.runners.inspection import take_snapshot
+    from amibisect.runners.transports.ssh import SshTransport
+    from amibisect.runners.transports.ssh_route import parse_destination
+
+    endpoint = replace(parse_destination(host), key_file=key_file, known_hosts=known_hosts)
+    transport = SshTransport(endpoint, environment.clock)
+    tell(f"Reading {host} over SSH")
+    return take_snapshot(transport, environment.clock, "Check that ssh logs in there with a key.")
+
+
+def _read_this_machine(environment: Environment) -> "Snapshot":
+    from amibisect.runners.inspection import take_snapshot
+    from amibisect.runners.transports.local import LocalTransport
+
+    if sys.platform != "linux":
+        raise UsageError(
+            "Only Linux hosts can be inspected.", "Name one with --host or --instance."
+        )
+    return take_snapshot(LocalTransport(environment.clock), environment.clock, "")
+
+
+def _save(snapshot: "Snapshot", path: Path) -> None:
+    from amibisect.evidence.snapshot_file import dump_snapshot
+
+    try:
+        # Its logs name the host and its processes, so only the owner may read it.
+        with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+            file.write(dump_snapshot(snapshot).encode())
+    except OSError as error:
+        raise UsageError(
+            f"Cannot write {path}: {error.strerror}.", "Choose another path."
+        ) from error
+    tell(f"Saved the snapshot as {path}. Compare two with: amibisect diff A B")

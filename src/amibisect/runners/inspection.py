@@ -1,0 +1,53 @@
+"""A snapshot of a host that is not ours: nothing stays on it, and no timer is armed."""
+
+import secrets
+from contextlib import closing, suppress
+
+from amibisect.core.aws import Aws
+from amibisect.core.clock import Clock
+from amibisect.core.errors import AmibisectError, BlockedError, UsageError
+from amibisect.core.units import MINUTE
+from amibisect.evidence.probes import read_snapshot
+from amibisect.evidence.snapshot import Snapshot
+from amibisect.runners.account.instance_types import describe_type
+from amibisect.runners.host_job import HostJob
+from amibisect.runners.remote import Remote
+from amibisect.runners.transports.base import HostLost, Transport
+
+
+def take_snapshot(transport: Transport, clock: Clock, remedy: str) -> Snapshot:
+    """`remedy` says what to do if the host cannot be reached."""
+    with closing(Remote(transport, clock, deadline=None)) as remote:
+        if not transport.reachable():
+            raise BlockedError(f"Cannot reach the host: {transport.last_problem}.", remedy)
+        job = HostJob(f"inspect-{secrets.token_hex(6)}", "collect.sh", 2 * MINUTE, ("out",))
+        try:
+            output = remote.run(job)
+        except HostLost:
+            raise  # cleaning up would only wait as long again
+        except BaseException:
+            with suppress(AmibisectError):
+                remote.remove_jobs()
+            raise
+        remote.remove_jobs()
+    if not output.files.get("status"):
+        said = output.log.strip()[-300:] or f"exit code {output.exit_code}"
+        raise BlockedError(f"The host ran no probe: {said}.", "Check its free disk space.")
+    return read_snapshot(output.files)
+
+
+def gpus_of_instance(aws: Aws, instance_id: str) -> int | None:
+    """How many NVIDIA GPUs a running instance should have."""
+    wanted = [{"Name": "instance-id", "Values": [instance_id]}]
+    reservations = aws.items("ec2", "DescribeInstances", "Reservations", Filters=wanted)
+    found = next((each for group in reservations for each in group["Instances"]), None)
+    if found is None:
+        raise UsageError(
+            f"{aws.region} has no instance {instance_id}.", "Check the id, --region and --profile."
+        )
+    if found["State"]["Name"] != "running":
+        raise BlockedError(
+            f"{instance_id} is {found['State']['Name']}.", "Only a running instance can be read."
+        )
+    facts = describe_type(aws, found["InstanceType"])
+    return facts.gpu_count if facts.gpu_maker == "NVIDIA" else None

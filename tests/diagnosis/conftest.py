@@ -1,0 +1,3 @@
+from tests.support.gpu_host import host
+
+__all__ = ["host"]
