@@ -131,6 +131,7 @@ def test_a_missing_gpu_is_the_hosts_fault(host):
     assert findings(host, expected_gpus=8)["gpu-missing"].hardware
     host.prints("nvidia-smi", smi_report([READY]))
     assert "1 of the 2" in findings(host, expected_gpus=2)["gpu-missing"].summary
+    assert not findings(host)["gpu-missing"].hardware  # one may be lent to a virtual machine
 
 
 def test_a_driver_that_did_not_load_is_not_the_hosts_fault(host):

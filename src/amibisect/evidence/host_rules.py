@@ -21,7 +21,7 @@ _PACKAGES_SHOWN = 8
 
 
 def missing_gpus(snapshot: Snapshot, host: HostState, expected: int | None) -> Iterator[Finding]:
-    """No GPU at all on a full bus is the driver's doing; only some of them is the machine's."""
+    """If the driver sees none of the GPUs on the bus, that is its own doing, not the machine's."""
     on_bus, working = host.gpus_on_bus, host.smi.attached or snapshot.facts.gpu_count
     present = max(on_bus or 0, working or 0)
     if expected and present < expected and (present or on_bus is not None):
@@ -39,7 +39,7 @@ def missing_gpus(snapshot: Snapshot, host: HostState, expected: int | None) -> I
         or (f"GPUs found: {present}",),
         "This is usually a fault of this one machine. It can keep the fabric from starting.",
         "Replace the host, and blame a release only if another host fails in the same way.",
-        hardware=True,
+        hardware=bool(expected),
     )
 
 
