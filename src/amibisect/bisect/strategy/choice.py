@@ -12,11 +12,13 @@ from amibisect.bisect.strategy.rates import Floats
 from amibisect.bisect.strategy.tally import Tally
 
 # A boot is worth more than its first run, since it can be repeated: value it at these lengths.
-BURSTS = (1, 4, 12)
-# Coming back to a release costs a boot, so a live host is kept a little beyond breaking even.
-STAYING_BONUS = 1.0
+BURSTS = (1, 6, 12)
+# A boot's worth is an average over its burst, which a single repeat beats too easily.
+REPEAT_DISCOUNT = 0.75
 # Shares of the best trial's worth. The gap between them keeps a host from being started and ended.
-WORTH_STARTING, WORTH_KEEPING = 0.1, 0.02
+WORTH_STARTING, WORTH_KEEPING = 0.4, 0.25
+# Were repeats taken as free, one host would be repeated for ever.
+CHEAPEST_REPEAT = 0.02
 # How many joint outcomes of the trials in flight are imagined.
 SCENARIOS = 8
 
@@ -40,17 +42,19 @@ def choose(tally: Tally, posterior: Posterior, fleet: Fleet, needs: Needs) -> St
         elif not plan.matters(host):
             cancel.append(host.boot)
             continue
-        plan.add(host)
+        plan.flying.append(host)
 
     launch: list[int] = []
     repeat: list[str] = []
     while len(plan.flying) < fleet.slots:
-        best = plan.best()
-        if missing and (needs.at_once or best is None or not best.boot):
-            best = LiveHost("", missing.pop(0))
-        elif best is None or (needs.only and not best.boot):
+        if missing:
+            best = None if needs.at_once else plan.best_repeat()
+            best = best or LiveHost("", missing.pop(0))
+        else:
+            best = plan.best_repeat() if needs.only else plan.best()
+        if best is None:
             break
-        plan.add(best)
+        plan.flying.append(best)
         if best.boot:
             repeat.append(best.boot)
         else:
@@ -62,7 +66,9 @@ class _Plan:
     """The trials in flight, and the worth of one more. A host yet to boot has an empty name."""
 
     def __init__(self, tally: Tally, posterior: Posterior, fleet: Fleet) -> None:
-        self.tally, self.costs = tally, fleet.costs
+        self.tally = tally
+        ratio = fleet.costs.repeat / fleet.costs.boot if fleet.costs.boot > 0 else 1.0
+        self.repeat_price = max(ratio, CHEAPEST_REPEAT)  # in boots
         self.flying: list[LiveHost] = []
         self.idle = [host for host in fleet.idle if self._repeatable(host)]
         columns = [rates.forecast(0, 0, runs) for runs in BURSTS]
@@ -70,9 +76,6 @@ class _Plan:
         self.scenarios = [(1.0, posterior)]
         self.imagined = 0
         self.alone = self._worth(posterior.gains(self.forecasts))
-
-    def add(self, host: LiveHost) -> None:
-        self.flying.append(host)
 
     def matters(self, host: LiveHost) -> bool:
         position = self.tally.position.get(host.index)
@@ -97,12 +100,17 @@ class _Plan:
             return None
         return LiveHost("", self.tally.points[best]) if best < count else self.idle[best - count]
 
+    def best_repeat(self) -> LiveHost | None:
+        """The best trial, if that is a repeat."""
+        best = self.best() if set(self.idle) - set(self.flying) else None
+        return best if best and best.boot else None
+
     def _worth(self, gains: Floats) -> Floats:
         """Information per cost: of a boot at each position, then of a repeat on each idle host."""
-        prices = [self.costs.boot + (runs - 1) * self.costs.repeat for runs in BURSTS]
+        prices = [1 + (runs - 1) * self.repeat_price for runs in BURSTS]
         boots = (gains[:, : len(BURSTS)] / prices).max(1)
         repeats = [
-            gains[self.tally.position[host.index], column] * STAYING_BONUS / self.costs.repeat
+            gains[self.tally.position[host.index], column] * REPEAT_DISCOUNT / self.repeat_price
             for column, host in enumerate(self.idle, len(BURSTS))
         ]
         return np.concatenate([boots, repeats])

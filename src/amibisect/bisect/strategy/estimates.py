@@ -14,6 +14,8 @@ from amibisect.core.conclusion import Conclusion, Status
 
 # How probable a kind of flakiness must be before it is named.
 SURE_OF_FLAKINESS = 0.8
+# The prior chance of a transition between two tested points, when only one change is expected.
+STRAY_SWITCH = 0.1
 
 
 def summary(tally: Tally, posterior: Change | History) -> Conclusion:
@@ -31,13 +33,14 @@ def summary(tally: Tally, posterior: Change | History) -> Conclusion:
         return belief
     gaps = _likely_gaps(chances, tally.settings.confidence)
     belief = conclusions.bracket(tally, gaps[0], gaps[-1], belief)
+    early, late = (tally.failed, tally.passed) if tally.mirrored else (tally.passed, tally.failed)
     return replace(
         belief,
         candidates=tuple(sorted(index for gap in gaps for index in tally.gap(gap))),
         confidence=min(float(chances[gaps].sum()), 1.0),
         # Only what has been seen is vouched for.
-        before=belief.before if belief.before in tally.judged else None,
-        after=belief.after if belief.after in tally.judged else None,
+        before=belief.before if belief.before in early else None,
+        after=belief.after if belief.after in late else None,
     )
 
 
@@ -81,5 +84,5 @@ def _contradicted(tally: Tally, evidence: Floats) -> bool:
     if not (tally.failed and tally.passed):
         return False
     tested = sorted(tally.position[index] for index in tally.judged)
-    failing, chance = History(np.ones(len(tested) - 1), evidence[tested]).likeliest()
+    failing, chance = History(np.full(len(tested) - 1, STRAY_SWITCH), evidence[tested]).likeliest()
     return chance > 0.5 and any(earlier > later for earlier, later in pairwise(failing))

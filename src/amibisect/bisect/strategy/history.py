@@ -1,5 +1,6 @@
 """The belief about a range that may go bad, good and bad again: a hidden Markov chain."""
 
+import copy
 from functools import cache
 from typing import Self
 
@@ -9,9 +10,9 @@ from numpy.typing import NDArray
 from amibisect.bisect.strategy import information, rates
 from amibisect.bisect.strategy.rates import Floats
 
-EXPECTED_TRANSITIONS = 1.5
+EXPECTED_TRANSITIONS = 3
 # However long the range, a release that alone behaves differently must stay believable.
-SWITCH_LIMITS = (0.04, 0.25)
+SWITCH_LIMITS = (0.05, 0.25)
 
 
 @cache
@@ -22,14 +23,17 @@ def _pairs() -> tuple[NDArray[np.intp], Floats]:
     return behaviours, prior[behaviours[0], behaviours[1]]
 
 
+def switch_chances(weights: Floats) -> Floats:
+    """The prior chance of a transition in each gap."""
+    return (EXPECTED_TRANSITIONS * weights / float(weights.sum() or 1.0)).clip(*SWITCH_LIMITS)
+
+
 class History:
     """Each position is good or bad; all good ones share a behaviour, and so do all bad ones."""
 
-    def __init__(self, weights: Floats, evidence: Floats) -> None:
-        self.weights, self.evidence = weights, evidence
+    def __init__(self, switch: Floats, evidence: Floats) -> None:
+        self._switch = switch
         behaviours, prior = _pairs()
-        shares = weights / (weights.sum() or 1.0)
-        self._switch = (EXPECTED_TRANSITIONS * shares).clip(*SWITCH_LIMITS)
         self._log_seen = evidence[:, behaviours]  # [position, state, pair]
         peaks = self._log_seen.max(1, keepdims=True)
         seen = np.exp(self._log_seen - peaks)
@@ -48,7 +52,7 @@ class History:
         self._log_total = np.logaddexp.reduce(log_pairs)
         pairs = np.exp(log_pairs - self._log_total)
         joint = forward * backward * pairs
-        onto = np.eye(evidence.shape[1])[behaviours]
+        onto = np.eye(len(rates.SHOWING))[behaviours]
         self._states: Floats = joint.swapaxes(0, 1) @ onto  # [state, position, behaviour]
         self.good: Floats = pairs @ onto[0]
         self.bad: Floats = pairs @ onto[1]
@@ -67,7 +71,7 @@ class History:
         )
 
     def no_change(self) -> float:
-        return sum(self._chance_of(np.full(len(self.evidence), state)) for state in (0, 1))
+        return sum(self._chance_of(np.full(len(self._log_seen), state)) for state in (0, 1))
 
     def _chance_of(self, states: NDArray[np.intp]) -> float:
         steps = np.where(np.diff(states), self._switch, 1 - self._switch)
@@ -86,9 +90,12 @@ class History:
         return information.gain(failing.sum(0), given_state.sum(0), given_everything.sum(0))
 
     def given(self, position: int, log_likelihood: Floats) -> Self:
-        evidence = self.evidence.copy()
-        evidence[position] += log_likelihood
-        return type(self)(self.weights, evidence)
+        """Updates this position alone, which is enough to keep parallel hosts apart."""
+        updated = self._states[:, position] * np.exp(log_likelihood)
+        imagined = copy.copy(self)
+        imagined._states = self._states.copy()
+        imagined._states[:, position] = updated / updated.sum()
+        return imagined
 
 
 def _drift(states: Floats, switch: float) -> Floats:

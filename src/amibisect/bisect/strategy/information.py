@@ -9,7 +9,7 @@ from amibisect.bisect.strategy.rates import Floats
 from amibisect.bisect.strategy.tally import Tally
 
 # Learning the rates does not answer the question, but makes every later trial count for more.
-WORTH_OF_RATES = 0.3
+WORTH_OF_RATES = 0.2
 
 
 class Posterior(Protocol):

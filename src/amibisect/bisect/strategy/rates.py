@@ -20,28 +20,29 @@ _RATES, _AS_GOOD, _AS_BAD = np.array(
     [
         (0.01, 0.0, 0.02),
         (0.03, 1.0, 0.1),
-        (0.07, 1.0, 0.3),
-        (0.13, 1.0, 0.6),
-        (0.19, 1.0, 0.8),
-        (0.27, 0.7, 1.0),
-        (0.36, 0.4, 1.2),
-        (0.46, 0.2, 1.2),
-        (0.58, 0.1, 1.2),
-        (0.72, 0.0, 1.0),
-        (0.86, 0.0, 1.0),
-        (0.95, 0.0, 0.6),
+        (0.07, 1.0, 0.25),
+        (0.13, 1.0, 0.4),
+        (0.19, 1.0, 0.45),
+        (0.27, 0.7, 0.45),
+        (0.36, 0.4, 0.4),
+        (0.46, 0.2, 0.3),
+        (0.58, 0.1, 0.2),
+        (0.72, 0.0, 0.12),
+        (0.86, 0.0, 0.08),
+        (0.95, 0.0, 0.04),
     ]
 ).T
 _MIXES = np.array([(0.3, 0.35), (0.3, 0.8), (0.65, 0.35), (0.65, 0.8)])
 
-DETERMINISTIC = 0.12
+# Weights of the kinds of change. Rerun benchmarks/search.py after altering any weight here.
+DETERMINISTIC = 0.22
 MIXED = 0.04
-# For flakiness per run, then per boot: its share of the prior; the share of that in which good
+# For flakiness per run, then per boot: its weight; the share of that in which good
 # releases fail too; and the least odds ratio between bad and good that counts as a change.
-PER_RUN = (0.42, 0.7, 2.0)
-PER_BOOT = (0.42, 0.6, 3.0)
+PER_RUN = (0.5, 0.5, 2.0)
+PER_BOOT = (0.42, 0.8, 2.8)
 # Nothing changes: every release passes, every one fails, or all are equally flaky.
-ALL_PASS, ALL_FAIL, ALL_FLAKY = 0.03, 0.04, 0.03
+ALL_PASS, ALL_FAIL, ALL_FLAKY = 0.03, 0.03, 0.025
 
 NEVER, ALWAYS = 0, 1
 RUN_FLAKY = slice(2, 2 + len(_RATES))
@@ -56,7 +57,7 @@ FAILURE_RATE = AFFLICTED * SHOWING
 @cache
 def change_prior() -> Floats:
     """The chance of each pair [good side's behaviour, bad side's], given a change."""
-    prior = np.full((len(SHOWING), len(SHOWING)), SLIP**2)
+    prior: Floats = np.full((len(SHOWING), len(SHOWING)), SLIP**2)
     prior[NEVER, ALWAYS] = DETERMINISTIC
     prior[NEVER, MIXES] = MIXED * 0.8 / len(_MIXES)
     # A fault of some boots, seen through a reproducer that also fails now and then by itself.

@@ -9,14 +9,14 @@ from amibisect.bisect.steps import Fleet, Step
 from amibisect.bisect.strategy import conclusions, estimates
 from amibisect.bisect.strategy.change import Change
 from amibisect.bisect.strategy.choice import Needs, choose
-from amibisect.bisect.strategy.history import History
+from amibisect.bisect.strategy.history import History, switch_chances
 from amibisect.bisect.strategy.information import evidence_of
 from amibisect.bisect.strategy.tally import Tally
 from amibisect.core.conclusion import Conclusion, Goal, SearchSettings, Status
 
 # The posterior is right on average over all rates. Spending only this share of the allowed error
 # makes the confidence hold for the hard rates too.
-ERROR_SPENT = 0.6
+ERROR_SPENT = 0.7
 # Whatever the trials do, the search ends here and says what it believes.
 MOST_BOOTS, MOST_RUNS = 400, 2500
 
@@ -46,8 +46,10 @@ def belief(tally: Tally) -> Conclusion:
 
 
 def _posterior(tally: Tally) -> Change | History:
-    model = History if tally.settings.goal is Goal.SWEEP else Change
-    return model(np.array(tally.gap_weights()), evidence_of(tally))
+    weights, evidence = np.array(tally.gap_weights()), evidence_of(tally)
+    if tally.settings.goal is Goal.SWEEP:
+        return History(switch_chances(weights), evidence)
+    return Change(weights, evidence)
 
 
 def _allowed_error(settings: SearchSettings) -> float:
@@ -94,9 +96,9 @@ def _clean_boots_needed(settings: SearchSettings) -> int:
 
 def _not_reproduced(tally: Tally, posterior: Change | History) -> Conclusion:
     """No prior can say how rare a failure may be, so this rests on the bad end's boots alone."""
-    if tally.failed:
-        return Conclusion(Status.NO_DIFFERENCE, contradicted=True)
     settings, boots = tally.settings, tally.boots_of(tally.points[-1])
+    if tally.failed:
+        return Conclusion(Status.NO_DIFFERENCE, confidence=settings.confidence, contradicted=True)
     clean = replace(
         estimates.summary(tally, posterior),
         confidence=1 - (1 - settings.rarest) ** boots,
