@@ -5,8 +5,10 @@ import sys
 
 import pytest
 
-from amibisect.core.clock import SystemClock
+from amibisect.core.clock import SystemClock, result_of
 from amibisect.core.errors import UsageError
+from amibisect.runners.perform import perform
+from amibisect.runners.remote import Remote
 from amibisect.runners.transports.base import TransportError
 from amibisect.runners.transports.ssh import SshEndpoint, SshTransport
 from amibisect.runners.transports.ssh_keys import UntrustedHost, load_key_file
@@ -138,3 +140,15 @@ def test_destinations():
     for typed in ("", "me@", "-oProxyCommand=x", "a;b", "box:port", "me:pw@box", "box/path"):
         with pytest.raises(UsageError, match="USER@HOST"):
             parse_destination(typed)
+
+
+def test_a_trial_outlives_the_connection_that_started_it(ssh, sshd, host, make_job):
+    clock, transport = SystemClock(), ssh(sshd.endpoint())
+    job = make_job(f"cd {host.root}; echo x >>runs; until [ -e go ]; do sleep 0.05; done; cat runs")
+    trial = clock.spawn(lambda: perform(Remote(transport, clock, deadline=None), job))
+    while not (host.root / "runs").exists() and not trial.done():
+        clock.sleep(0.02)
+    transport.close()
+    (host.root / "go").touch()
+    assert result_of(clock, trial).exit_code == 0
+    assert (job.folder / "output.log").read_text() == "x\n"

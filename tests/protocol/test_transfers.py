@@ -3,6 +3,7 @@
 import io
 import random
 import tarfile
+import time
 
 import boto3
 import pytest
@@ -18,10 +19,10 @@ from amibisect.runners.wire import Refused
 
 
 class Unhurried:
-    """A clock that skips the pauses between attempts."""
+    """A clock that shortens the pauses between attempts."""
 
     def sleep(self, seconds):
-        pass
+        time.sleep(seconds / 20)
 
     def now(self):
         return 0
@@ -102,3 +103,9 @@ def test_large_files_travel_through_the_bucket(served_cloud, local, host, make_j
     perform(remote, job)
     assert (job.folder / "collected/noise").read_bytes() == noise
     assert cloud.aws.call("s3", "ListObjectsV2", Bucket="transfers")["KeyCount"] == 0
+
+
+def test_a_reboot_that_is_refused_says_so(local, host):
+    host.stand_in("reboot", "exit 1")
+    with pytest.raises(BlockedError, match="needs root or sudo"):
+        Remote(local, Unhurried(), deadline=None).reboot("once")

@@ -159,7 +159,8 @@ def test_a_file_over_the_limit_is_left_with_a_note(trial):
     assert "huge was not collected" in done.result.notes[0]
 
 
-def test_an_unwritable_system_folder_falls_back_to_the_users(trial, host, private_home):
+def test_an_unwritable_system_folder_gives_way_to_the_users(trial, host, private_home, monkeypatch):
+    monkeypatch.delenv("XDG_STATE_HOME", raising=False)
     (host.root / "var").write_text("not a folder")
     done = trial("pwd")
     assert done.output.decode().startswith(f"{private_home}/.local/state/amibisect/")

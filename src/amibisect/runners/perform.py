@@ -12,6 +12,7 @@ from amibisect.evidence.diagnose import diagnose, failure_signature
 from amibisect.evidence.probes import read_snapshot
 from amibisect.evidence.snapshot import Snapshot
 from amibisect.evidence.snapshot_file import dump_snapshot
+from amibisect.runners.bucket import TRANSFER_SECONDS
 from amibisect.runners.host_job import HostJob, JobOutput
 from amibisect.runners.judge import judge
 from amibisect.runners.observation import StepRecord, TrialRecord, number, read_record
@@ -20,7 +21,8 @@ from amibisect.runners.trial_job import Job, job_limit, patterns_of, trial_job
 
 __all__ = ["Job", "clean_up", "perform", "time_allowed"]
 
-_TRANSFER_SECONDS = 3 * MINUTE  # the most that SSM may carry, each way
+_FETCH_SECONDS = 3 * MINUTE  # enough for the output and the snapshot, even over SSM
+_SLOWEST_UPLOAD = 250_000  # bytes a second
 
 
 def perform(remote: Remote, job: Job) -> Result:
@@ -47,7 +49,9 @@ def perform(remote: Remote, job: Job) -> Result:
 
 def time_allowed(target: Target, reproducer: Reproducer, fresh: bool) -> float:
     """The longest that `perform` can take. Even a repeat may be the first to need the setup."""
-    seconds = job_limit(reproducer, "run") + _TRANSFER_SECONDS
+    seconds = job_limit(reproducer, "run") + _FETCH_SECONDS
+    seconds += sum(file.size for file in reproducer.inputs) / _SLOWEST_UPLOAD
+    seconds += TRANSFER_SECONDS if reproducer.collect else 0
     if reproducer.setup and (fresh or reproducer.reboot_after_setup):
         seconds += job_limit(replace(reproducer, setup=None), "setup")
     return seconds + (REBOOT_SECONDS if reproducer.reboot_after_setup else 0)

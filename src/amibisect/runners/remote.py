@@ -79,8 +79,11 @@ class Remote:
         """Reboot once for each `key`, and return when the host is back."""
         name = self._claim(key)
         give_up = self._clock.now() + REBOOT_SECONDS
-        while self._ask("reboot", name, patience=give_up - self._clock.now()) != ["rebooted"]:
-            if self._clock.now() > give_up:
+        while True:
+            reply = self._ask("reboot", name, patience=give_up - self._clock.now())
+            if reply == ["rebooted"]:
+                break
+            if reply == ["refused"] or self._clock.now() > give_up:
                 raise BlockedError("The host did not reboot.", "Rebooting needs root or sudo.")
             self._clock.sleep(3)
         self._armed = None
@@ -184,7 +187,8 @@ class Remote:
         except wire.Refused as error:
             cause = re.sub(r"\?\S*X-Amz\S*", "", error.cause)
             raise BlockedError(
-                cause, "With --bucket the host needs curl, and a route to S3."
+                cause,
+                "The host needs curl and a route to S3, and the bucket must be in its region.",
             ) from None
 
     def _in_parallel(self, requests: Sequence[Callable[[], list[str]]]) -> Iterator[list[str]]:

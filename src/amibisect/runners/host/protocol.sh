@@ -96,10 +96,16 @@ restart() {
         reply rebooted
         return
     fi
+    if [ -e "$marker.refused" ]; then
+        rm "$marker" "$marker.refused"
+        reply refused
+        return
+    fi
     if (set -C && echo "$boot" >"$marker") 2>/dev/null; then
         sync "$marker" jobs
         # The pause lets this reply out first.
-        $detach sh -c 'sleep 1; reboot' </dev/null >/dev/null 2>&1 &
+        # shellcheck disable=SC2016 # a code above 128 means that the reboot itself ended the command
+        $detach sh -c 'sleep 1; reboot || [ $? -gt 128 ] || : >"$0"' "$marker.refused" </dev/null >/dev/null 2>&1 &
     fi
     reply rebooting
 }

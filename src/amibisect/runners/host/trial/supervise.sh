@@ -11,7 +11,7 @@ watch_output() {
         cat
     else
         export_secrets
-        python3 -I "$job/trial/watch.py" stream "$job/$1" "$out/$1"
+        timeout "$((${limit%.*} + 120))" python3 -I "$job/trial/watch.py" stream "$job/$1" "$out/$1"
     fi && record "$1.complete" yes
 }
 
