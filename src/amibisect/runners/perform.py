@@ -16,6 +16,7 @@ from amibisect.runners.bucket import TRANSFER_SECONDS
 from amibisect.runners.host_job import HostJob, JobOutput
 from amibisect.runners.judge import judge
 from amibisect.runners.observation import StepRecord, TrialRecord, number, read_record
+from amibisect.runners.preparation import preparation_seconds, prepare
 from amibisect.runners.remote import REBOOT_SECONDS, Remote, folder_name
 from amibisect.runners.trial_job import Job, job_limit, patterns_of, trial_job
 
@@ -27,6 +28,13 @@ _SLOWEST_UPLOAD = 250_000  # bytes a second
 
 def perform(remote: Remote, job: Job) -> Result:
     """Raises HostLost if the host reboots or falls silent."""
+    prepared = prepare(remote, job)
+    if prepared.refusal:
+        return prepared.refusal
+    return prepared.confirm(_reproduce(remote, replace(job, fresh=job.fresh or prepared.changed)))
+
+
+def _reproduce(remote: Remote, job: Job) -> Result:
     reproducer = job.reproducer
     earlier = TrialRecord()
     # In a job of its own, a setup script that takes the host down is not taken for the reproducer.
@@ -49,7 +57,7 @@ def perform(remote: Remote, job: Job) -> Result:
 
 def time_allowed(target: Target, reproducer: Reproducer, fresh: bool) -> float:
     """The longest that `perform` can take. Even a repeat may be the first to need the setup."""
-    seconds = job_limit(reproducer, "run") + _FETCH_SECONDS
+    seconds = job_limit(reproducer, "run") + _FETCH_SECONDS + preparation_seconds(target, fresh)
     seconds += sum(file.size for file in reproducer.inputs) / _SLOWEST_UPLOAD
     seconds += TRANSFER_SECONDS if reproducer.collect else 0
     if reproducer.setup and (fresh or reproducer.reboot_after_setup):

@@ -1,0 +1,71 @@
+# shellcheck shell=sh disable=SC2154 # sourced by main.sh, which shares its variables
+# Makes the packages on disk the ones that run: the kernel, the NVIDIA module and the services.
+
+# An EKS image installs a module from this archive at every boot, whatever package is there.
+archive=$root/var/lib/dkms-archive
+loader_override=$root/etc/systemd/system/nvidia-kmod-load.service.d/amibisect.conf
+grub_override=$root/etc/default/grub.d/zz-amibisect.cfg
+
+# Before a package builds its module: removing this one later would delete the other's files.
+drop_archived_module() {
+    [ -d "$archive" ] || return 0
+    dkms status | sed -nE 's#^(nvidia(-open)?(-grid)?)(/|, )([0-9.]+).*#\1 \5#p' | sort -u |
+        while read -r module version; do
+            dkms remove -m "$module" -v "$version" --all </dev/null
+        done
+}
+
+choose_module() {
+    if [ -d "$archive" ] && [ -z "$PACKAGED_MODULE" ]; then
+        drop_archived_module
+        rm -f "$loader_override"
+        rmdir "${loader_override%/*}" 2>/dev/null
+    elif [ -d "$archive" ]; then
+        mkdir -p "${loader_override%/*}"
+        printf '[Service]\nExecStart=\nExecStart=/usr/sbin/modprobe nvidia\n' >"$loader_override"
+    fi
+    # Whether this worked shows after the boot.
+    ! command -v dkms >/dev/null || dkms autoinstall -k "$KERNEL" || true
+}
+
+# With several kernels installed, the newest would boot.
+choose_kernel() {
+    set -- "$root"/boot/vmlinuz-*
+    [ $# -gt 1 ] || return 0
+    [ -e "$root/boot/vmlinuz-$KERNEL" ] || refuse "kernel $KERNEL is not in /boot"
+    if command -v grubby >/dev/null; then
+        grubby --set-default "$root/boot/vmlinuz-$KERNEL"
+        return
+    fi
+    entry=$(grep -o "gnulinux-$KERNEL-advanced-[^']*" "$root/boot/grub/grub.cfg" | head -n 1)
+    [ -n "$entry" ] || refuse "GRUB has no entry for kernel $KERNEL"
+    mkdir -p "${grub_override%/*}"
+    echo "GRUB_DEFAULT='gnulinux-advanced-${entry#*-advanced-}>$entry'" >"$grub_override"
+    update-grub
+}
+
+remember_default_kernel() {
+    ! command -v grubby >/dev/null || grubby --default-kernel >"$state/default-kernel"
+}
+
+restore_default_kernel() {
+    if [ -e "$grub_override" ]; then
+        rm "$grub_override" && update-grub
+    elif [ -s "$state/default-kernel" ]; then
+        grubby --set-default "$(cat "$state/default-kernel")"
+    fi
+}
+
+# KERNEL is empty unless a reboot follows.
+activate() {
+    # Replacing a package by one of another name disables its unit.
+    for unit in $ENABLE; do systemctl enable "$unit"; done
+    for unit in $DISABLE; do systemctl disable "$unit"; done
+    if [ -n "$KERNEL" ]; then
+        choose_module
+        choose_kernel
+    else
+        systemctl daemon-reload
+        for unit in $RESTART; do systemctl try-restart "$unit" || return; done
+    fi
+}

@@ -1,0 +1,39 @@
+"""What a host needs before a reproducer can run on it: a driver, or packages at other versions."""
+
+from amibisect.core.target import Target
+from amibisect.core.units import MINUTE
+from amibisect.runners.preparation.moves import movable, needs_reboot
+from amibisect.runners.preparation.pins import pin_commands
+from amibisect.runners.preparation.placement import put_in_place
+from amibisect.runners.preparation.prepared import Prepared
+from amibisect.runners.preparation.steps import WORK_SECONDS
+from amibisect.runners.preparation.undoing import undo
+from amibisect.runners.remote import REBOOT_SECONDS, Remote
+from amibisect.runners.trial_job import Job
+
+__all__ = [
+    "Prepared",
+    "changes_system",
+    "movable",
+    "needs_reboot",
+    "pin_commands",
+    "preparation_seconds",
+    "prepare",
+    "undo",
+]
+
+
+def changes_system(target: Target) -> bool:
+    return bool(target.driver or target.moves or target.restore)
+
+
+def prepare(remote: Remote, job: Job) -> Prepared:
+    """Safe to repeat: each of its steps runs once for a job's id."""
+    return put_in_place(remote, job) if changes_system(job.target) else Prepared()
+
+
+def preparation_seconds(target: Target, fresh: bool) -> float:
+    """What `prepare` adds to a trial. `fresh` unless the host's last trial had the same target."""
+    if not changes_system(target):
+        return 0
+    return WORK_SECONDS + REBOOT_SECONDS if fresh else MINUTE
