@@ -42,15 +42,13 @@ def cpu_seconds(work, *arguments):
 def manifests(folder, count, changed):
     chance = random.Random(count)
     old = {
-        f"python3-library{index}": f"{chance.randrange(30)}.{chance.randrange(99)}.{index % 7}-1.amzn2023"
+        f"python3-library{index}": f"{chance.randrange(3000) / 100}.{index % 7}-1.amzn2023"
         for index in range(count)
     }
     new = {name: f"{each}.0.1" if chance.random() < changed else each for name, each in old.items()}
     writer = RunWriter(folder)
-    writer.boot(0, "pass", snapshot=snapshot_with(old))
     writer.boot(4, "pass", snapshot=snapshot_with(old))
     writer.boot(5, "fail", snapshot=snapshot_with(new))
-    writer.boot(6, "fail", snapshot=snapshot_with(new))
     seconds = cpu_seconds(write_reports, writer.finish(found_at(5)), folder / "out")
     size = (folder / "out" / "report.html").stat().st_size / MEGABYTE
     print(f"{count:>7,} packages, {changed:4.0%} changed: {seconds:5.2f} s, page {size:.2f} MB")
@@ -82,11 +80,11 @@ def hostile_text():
 
 
 def main():
-    print("CPU time. Each report has two comparisons: across the break, and end to end.")
+    print("CPU time. The targets: 10,000 packages in 2 s; 200 MB of memory; a page under 5 MB.")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         write_reports(found_run(folder / "warm"), folder / "warm" / "out")
-        for count, changed in ((2500, 0.1), (10_000, 0.1), (40_000, 0.1), (10_000, 1)):
+        for count, changed in ((10_000, 0.1), (2500, 1), (10_000, 1), (40_000, 1)):
             manifests(folder / f"{count}-{changed}", count, changed)
         huge_log(folder / "lines", "in lines", "INFO step=1 loss=0.25 peer 10.0.3.4:29500 ok\n")
         huge_log(folder / "line", "in one line", "progress 50% ")

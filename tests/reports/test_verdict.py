@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from amibisect.core.conclusion import Conclusion, Goal, SearchSettings, Status, Transition
@@ -8,7 +10,7 @@ from amibisect.reports.publish import write_reports
 from amibisect.reports.redaction import redactor_for
 from amibisect.reports.result import result_document
 from amibisect.reports.terminal import belief_picture
-from amibisect.reports.timeline import percent
+from amibisect.reports.timeline import percent, stops_of, with_changes_marked
 from amibisect.reports.verdict import verdict_of
 from tests.support.runs import RunWriter, found_at, release_points
 
@@ -72,7 +74,7 @@ CASES = {
         {},
         "Not reproduced under these conditions: every tested release passes.",
         [
-            "3 trials on 2 of 7",
+            "3 runs on 2 of 7",
             "fewer than 25% of boots",
             "cluster",
             "container",
@@ -98,7 +100,7 @@ CASES = {
         Conclusion(Status.NO_DIFFERENCE),
         {},
         "It fails now and then across the range: no release makes a difference.",
-        ["2 of 4 trials"],
+        ["2 of 4 runs"],
     ),
     "reversed": (
         {0: "fail", 6: "pass"},
@@ -180,7 +182,7 @@ def test_an_early_stop_lists_the_likeliest_candidate_first(tmp_path):
     run = run_of(tmp_path, {0: "pass", 6: "fail"}, stopped, {}, "the budget is spent")
     assert verdict_of(run.state).details == (
         "The budget is spent.",
-        "So far: 2 trials on 2 of 7 releases.",
+        "So far: 2 runs on 2 of 7 releases.",
         "Candidates: v20251108 (70%) and v20251029 (25%).",
         "Chance that nothing changes in the range: 5%.",
     )
@@ -223,6 +225,23 @@ def test_the_belief_picture_folds_what_is_untested_and_marks_reuse(tmp_path):
         "  r099           <1%                       1 pass  <- last good",
         "  r100           97% ###################   1 pass, 2 fail on 2 boots  <- first bad",
         "  r101 .. r199    1%                       99 not tested",
+    ]
+
+
+def test_a_version_is_marked_where_it_differs_from_the_row_above(tmp_path):
+    kernels = ("6.12.40-1.amzn2023", "6.12.46-66.121.amzn2023", "6.12.46-66.121.amzn2023")
+    points = [
+        replace(each, published={"kernel": kernel})
+        for each, kernel in zip(release_points(), kernels, strict=False)
+    ]
+    writer = RunWriter(tmp_path, points=tuple(points))
+    writer.boot(2, "pass")
+    stops = stops_of(points, Conclusion(Status.STOPPED), writer.finish().state.trials)
+    shown = [row.versions[-1] for row in with_changes_marked(stops)]
+    assert [(each.changed, each.measured) for each in shown] == [
+        (False, False),
+        (True, False),
+        (False, True),
     ]
 
 

@@ -9,7 +9,15 @@ from pathlib import Path
 from amibisect.bisect.observations import judged
 from amibisect.core.codec import to_json_value
 from amibisect.core.text import format_size
-from amibisect.core.trial import COLLECTED, CONSOLE_LOG, OUTPUT_LOG, SETUP_LOG, SNAPSHOT, Trial
+from amibisect.core.trial import (
+    COLLECTED,
+    CONSOLE_LOG,
+    OUTPUT_LOG,
+    PREPARATION_LOG,
+    SETUP_LOG,
+    SNAPSHOT,
+    Trial,
+)
 from amibisect.reports.content.excerpts import KIB, Window, read_excerpt
 from amibisect.reports.content.exhibits import snapshot_of
 from amibisect.reports.content.sources import shareable_inputs
@@ -19,6 +27,7 @@ from amibisect.store.stored_run import StoredRun
 
 # GitHub takes attachments of up to 25 MB. The rest is room for the file that crosses the line.
 FULL_AT = 20_000_000
+_TRIAL_FILES = (OUTPUT_LOG, SETUP_LOG, PREPARATION_LOG, CONSOLE_LOG, SNAPSHOT)
 _WINDOW = Window(head=256 * KIB, tail=768 * KIB)
 
 
@@ -49,7 +58,7 @@ def _members(run: StoredRun) -> Iterator[tuple[str, Path, Trial | None]]:
     for number, trial in enumerate(judged(run.state), 1):
         folder = run.trial_folder(trial)
         # Numbered as in result.json. A label could hold anything, even a path.
-        paths = [folder / name for name in (OUTPUT_LOG, SETUP_LOG, CONSOLE_LOG, SNAPSHOT)]
+        paths = [folder / name for name in _TRIAL_FILES]
         for path in (*paths, *sorted((folder / COLLECTED).rglob("*"))):
             if path.is_file() and not path.is_symlink():
                 yield f"trials/{number:02}-{trial.outcome}/{path.relative_to(folder)}", path, trial

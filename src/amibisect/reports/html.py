@@ -2,9 +2,10 @@
 
 import base64
 import hashlib
-import re
+import string
 from collections.abc import Iterable
 from functools import cache
+from html import escape as escape_html
 from importlib import resources
 from itertools import groupby
 from typing import Any
@@ -15,6 +16,8 @@ from markupsafe import Markup, escape
 from amibisect import __version__
 from amibisect.core.text import counted, printable
 from amibisect.core.units import format_duration, format_instant, format_usd
+
+_PART_OF_A_WORD = string.ascii_letters + string.digits
 
 
 def render(template: str, **context: object) -> str:
@@ -68,12 +71,9 @@ def _against(version: str | None, other: str | None) -> Markup:
     shown = printable(version or "")
     if not other or shown == other:
         return escape(shown)
-    same = 0
-    for ours, theirs in zip(*(re.split(r"(?<=\W)", each) for each in (shown, other)), strict=False):
-        if ours != theirs:
-            break
-        same += len(ours)
-    return Markup(f"{escape(shown[:same])}<b>{escape(shown[same:])}</b>")
+    differing = (at for at, ours in enumerate(shown) if ours != other[at : at + 1])
+    same = shown[: next(differing, None)].rstrip(_PART_OF_A_WORD)
+    return Markup(f"{escape_html(same)}<b>{escape_html(shown[len(same) :])}</b>")
 
 
 def _web_link(url: str) -> str:

@@ -3,11 +3,11 @@
 from amibisect.core.conclusion import Status
 from amibisect.reports import html
 from amibisect.reports.content.view import Report
-from amibisect.reports.timeline import VERSION_COLUMNS, folded, percent
+from amibisect.reports.timeline import VERSION_COLUMNS, folded, percent, with_changes_marked
 
 SIZE_LIMIT = 5_000_000
-_MOST_ROWS = 12_000
-_MOST_UNFOLDED_STOPS = 24
+_MOST_ROWS = 24_000
+_MOST_UNFOLDED_STOPS = 16
 _STATUS_NAMES = {
     Status.FOUND: "Found",
     Status.RANGE: "Narrowed to a range",
@@ -28,12 +28,14 @@ def page_of(report: Report) -> str:
 
 def _render(report: Report, row_limit: int) -> str:
     stops = report.stops
+    rows = stops if len(stops) <= _MOST_UNFOLDED_STOPS else folded(stops)
     return html.render(
         "report.html",
         report=report,
         simulation=report.simulation,
         status_name=_STATUS_NAMES[report.status],
-        rows=stops if len(stops) <= _MOST_UNFOLDED_STOPS else folded(stops),
+        rows=list(with_changes_marked(rows)),
+        all_rows=list(with_changes_marked(stops)),
         version_columns=[
             (index, name)
             for index, name in enumerate(VERSION_COLUMNS.values())

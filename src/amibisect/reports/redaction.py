@@ -30,10 +30,6 @@ _PUBLIC_ACCOUNTS = frozenset(
 )
 
 _MARKER = re.compile(r"\[redacted(?:-[a-z]+)?\]")
-# No rule matches a short word or a plain version, which is most of what a manifest holds.
-_NOTEWORTHY = re.compile(
-    r"[^\w.+~-]|\w{12}|\d\.\d+\.\d+\.\d|\.[a-z]{3}(?<!\.amz)|(?:-\d+){4}|.{20}"
-)
 _SHORTEST_PIECE, _LONGEST_PIECE = 8, 64
 _PORT = re.compile(r":\d")
 
@@ -93,10 +89,9 @@ class Redactor:
             for match in pattern.finditer(text)
             if match[0]
         ]
-        if _NOTEWORTHY.search(text):
-            spans += [span for span in sensitive_spans(text) if not self._is_public(text, span)]
-            if self._home:
-                spans += [Span(*match.span(), "home") for match in self._home.finditer(text)]
+        spans += [span for span in sensitive_spans(text) if not self._is_public(text, span)]
+        if self._home and "/" in text:
+            spans += [Span(*match.span(), "home") for match in self._home.finditer(text)]
         return _hide(text, spans) if spans else text
 
     def value(self, name: str, value: str) -> str:

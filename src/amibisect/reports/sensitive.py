@@ -31,7 +31,11 @@ class Rule:
 
 
 ADDRESS = re.compile(r"(?<![\w])(?<!\w\.)\d{1,3}(?:\.\d{1,3}){3}(?!\w|\.\d)", re.ASCII)
-ACCOUNT = re.compile(r"(?<![A-Za-z0-9])(?<!\d\.)\d{12}(?![A-Za-z0-9]|\.\d| bytes)", re.ASCII)
+ACCOUNT = re.compile(
+    r"(?<![A-Za-z0-9])(?<!\d\.)(?<!(?:-[0-9a-f]{4}){3}-)"  # not a fraction, or the end of a UUID
+    r"\d{12}(?![A-Za-z0-9]|\.\d| bytes)",
+    re.ASCII,
+)
 
 _PRIVATE_NETWORKS = tuple(
     map(ipaddress.ip_network, ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10"))
@@ -73,7 +77,23 @@ _PRIVATE_HOSTS = (
     r"[0-9A-Fa-f]{32}\.(?:[\w-]{1,30}+\.){2}eks\.amazonaws\.com",
 )
 
+# These can match inside one word. The others need a space or a sign.
+_WORD_RULES = (
+    Rule("token", re.compile(rf"(?<![A-Za-z0-9])(?:{'|'.join(_TOKEN_PREFIXES)})")),
+    Rule("key", re.compile(r"(?<![\w+/])[A-Za-z0-9+/]{40,}+(?!_)=*+"), _looks_random),
+    Rule("account", ACCOUNT),
+    Rule("address", ADDRESS, _is_private_address),
+    Rule(
+        "host",
+        re.compile(rf"(?<![A-Za-z0-9])(?:{'|'.join(_PRIVATE_HOSTS)})"),
+        lambda host: host[0] not in _NOT_HOSTS,
+    ),
+)
+_ONE_WORD = re.compile(r"(?:\d{1,3}:)?[\w.+~-]*+", re.ASCII)
+_ANY_WORD_RULE = re.compile("|".join(rule.pattern.pattern for rule in _WORD_RULES), re.ASCII)
+
 RULES = (
+    *_WORD_RULES,
     # A block that lost its end, as in a cut log, is hidden to the end of the text.
     Rule(
         "key",
@@ -83,8 +103,6 @@ RULES = (
         ),
     ),
     Rule("key", re.compile(r"(?m)^[\w+/=]++(?=\n-----END [A-Z ]{0,30}PRIVATE KEY)")),
-    Rule("token", re.compile(rf"(?<![A-Za-z0-9])(?:{'|'.join(_TOKEN_PREFIXES)})")),
-    Rule("key", re.compile(r"(?<![\w+/])[A-Za-z0-9+/]{40,}+(?!_)=*+"), _looks_random),
     Rule(
         "secret",
         re.compile(
@@ -98,17 +116,10 @@ RULES = (
     Rule("secret", re.compile(r"\blogin [^\n]{0,200}?-p [\"']?(?P<hide>[^\s\"'$]++)")),
     Rule("url", re.compile(r"https?://[^\s\"'<>]++"), lambda url: bool(_SIGNED.search(url[0]))),
     Rule("arn", re.compile(r"\barn:aws[a-z-]{0,12}:(?!iam::aws:)(?:[.:]*+[\w+=@/*-]++)++")),
-    Rule("account", ACCOUNT),
-    Rule("address", ADDRESS, _is_private_address),
     Rule(
         "address",
         re.compile(r"(?i)(?<![\w:])(?:f[cd][0-9a-f]{2}|fe80):[0-9a-f:]{2,40}+"),
         _is_private_address,
-    ),
-    Rule(
-        "host",
-        re.compile(rf"(?<![A-Za-z0-9])(?:{'|'.join(_PRIVATE_HOSTS)})"),
-        lambda host: host[0] not in _NOT_HOSTS,
     ),
     # Where the system log, NCCL and torchrun print the host's name, whatever it is.
     Rule(
@@ -185,5 +196,8 @@ def assigned_secrets(text: str) -> Iterator[Span]:
 
 
 def sensitive_spans(text: str) -> list[Span]:
+    # A manifest is thousands of names and versions, and one look at each is enough.
+    if _ONE_WORD.fullmatch(text) and not _ANY_WORD_RULE.search(text):
+        return []
     spans = [span for rule in RULES for span in rule.spans(text)]
     return [*spans, *assigned_secrets(text)]

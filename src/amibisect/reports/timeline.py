@@ -1,7 +1,8 @@
 """What was seen and what is believed at each point of a search, for every picture of it."""
 
 import math
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 from statistics import median
@@ -18,6 +19,7 @@ VERSION_COLUMNS = {
     "kernel": "Kernel",
 }
 _WORTH_A_ROW = 0.05
+_ARCHITECTURE = re.compile(r"\.(x86_64|aarch64)$")  # hosts print it, and release notes do not
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ class Mark:
 class Version:
     text: str
     measured: bool  # otherwise from the release notes
-    changed: bool = False  # since the last point that has one
+    changed: bool = False  # from the row above
 
 
 @dataclass(frozen=True)
@@ -80,7 +82,6 @@ def stops_of(
         at.get(trial.order.point, []).append(trial)
     probabilities = dict(enumerate(conclusion.probabilities))
     stops = []
-    latest: dict[str, Version] = {}
     for index, point in enumerate(points):
         own = at[point.label]
         ready = [each.result.timings.ready or 0 for each in own if each.fresh]
@@ -89,7 +90,7 @@ def stops_of(
                 point.label,
                 _boots(own),
                 probabilities.get(index),
-                versions=tuple(_version(name, point, own, latest) for name in VERSION_COLUMNS),
+                versions=tuple(_version(name, point, own) for name in VERSION_COLUMNS),
                 ready=median(filter(None, ready)) if any(ready) else None,
             )
         )
@@ -109,6 +110,17 @@ def folded(stops: Sequence[Stop]) -> tuple[Stop, ...]:
         label = f"{stretch[0].label} .. {stretch[-1].label}"
         shown.append(Stop(label, probability=sum(known) if known else None, points=len(stretch)))
     return tuple(shown)
+
+
+def with_changes_marked(rows: Sequence[Stop]) -> Iterator[Stop]:
+    latest: dict[int, str] = {}
+    for row in rows:
+        versions = list(row.versions)
+        for column, version in enumerate(versions):
+            if version:
+                changed = latest.get(column, version.text) != version.text
+                versions[column], latest[column] = replace(version, changed=changed), version.text
+        yield replace(row, versions=tuple(versions))
 
 
 def percent(probability: float) -> str:
@@ -149,21 +161,11 @@ def _boots(trials: Sequence[Trial]) -> tuple[tuple[Mark, ...], ...]:
     return tuple(map(tuple, by_host.values()))
 
 
-def _version(
-    name: str, point: Point, trials: Sequence[Trial], latest: dict[str, Version]
-) -> Version | None:
-    found = [getattr(trial.result.facts, name) for trial in trials]
-    measured = " / ".join(dict.fromkeys(filter(None, found)))
+def _version(name: str, point: Point, trials: Sequence[Trial]) -> Version | None:
+    found = (getattr(trial.result.facts, name) for trial in trials)
+    measured = " / ".join(dict.fromkeys(_ARCHITECTURE.sub("", each) for each in found if each))
     text = measured or point.published.get(name)
-    if not text:
-        return None
-    # A host adds its architecture or a build number to what the notes list.
-    shorter, longer = sorted((text, latest.get(name, Version(text, False)).text), key=len)
-    same = longer == shorter or longer.startswith(
-        (f"{shorter}.x86", f"{shorter}.aarch", f"{shorter}-")
-    )
-    latest[name] = Version(text, bool(measured), changed=not same)
-    return latest[name]
+    return Version(text, bool(measured)) if text else None
 
 
 def _roles(conclusion: Conclusion, stops: Sequence[Stop]) -> dict[int, str]:

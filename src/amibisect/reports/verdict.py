@@ -277,7 +277,7 @@ class _Wording:
     def _effort(self) -> str:
         trials = self._total(Outcome.PASS) + self._total(Outcome.FAIL)
         tested = sum(stop.state not in ("skip", "untested") for stop in self.stops)
-        return f"{counted(trials, 'trial')} on {tested} of {counted(len(self.stops), self.noun)}"
+        return f"{counted(trials, 'run')} on {tested} of {counted(len(self.stops), self.noun)}"
 
     def _total(self, outcome: Outcome) -> int:
         return sum(stop.count(outcome) for stop in self.stops)

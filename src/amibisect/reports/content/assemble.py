@@ -7,7 +7,7 @@ from amibisect.bisect.observations import judged
 from amibisect.core.errors import UsageError
 from amibisect.core.plan import AMI_AXIS, RunPlan
 from amibisect.core.text import counted
-from amibisect.core.trial import CONSOLE_LOG, OUTPUT_LOG, SETUP_LOG, Outcome, Trial
+from amibisect.core.trial import CONSOLE_LOG, OUTPUT_LOG, PREPARATION_LOG, SETUP_LOG, Outcome, Trial
 from amibisect.core.units import format_duration, format_usd
 from amibisect.evidence.diagnose import diagnose
 from amibisect.evidence.finding import Severity
@@ -23,7 +23,12 @@ from amibisect.store.state import RunState
 from amibisect.store.stored_run import StoredRun
 
 _LOG_WINDOW = Window(head=24 * KIB, tail=72 * KIB)
-_LOG_SOURCES = {OUTPUT_LOG: "reproducer", SETUP_LOG: "setup", CONSOLE_LOG: "console"}
+_LOG_SOURCES = {
+    OUTPUT_LOG: "reproducer",
+    SETUP_LOG: "setup",
+    PREPARATION_LOG: "preparation",
+    CONSOLE_LOG: "console",
+}
 _LONGEST_LINE = 600
 
 

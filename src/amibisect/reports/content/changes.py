@@ -6,8 +6,9 @@ from dataclasses import replace
 from amibisect.core.plan import AMI_AXIS, RunPlan
 from amibisect.core.trial import HostFacts
 from amibisect.evidence.compare import compare, compare_settings
-from amibisect.evidence.packages import Manifest, SettingChange
+from amibisect.evidence.packages import Change, ChangeKind, Group, Manifest, SettingChange
 from amibisect.evidence.suspects import most_suspect
+from amibisect.evidence.versions import split_version
 from amibisect.releases.notes import load_notes
 from amibisect.releases.upstream import upstream_changes
 from amibisect.reports.content.excerpts import clipped
@@ -52,6 +53,8 @@ def comparison_of(pair: Pair, plan: RunPlan, redactor: Redactor) -> Comparison:
         old, new = (_published_manifest(side, plan) for side in (pair.old, pair.new))
         if old and new:
             notes += ("These are the published versions, which leave most packages out.",)
+    if old and new and plan.axis == "container":
+        notes += ("These are the host's packages, not those inside the images.",)
     settings = None
     if pair.old.snapshot and pair.new.snapshot:
         changes = compare_settings(pair.old.snapshot, pair.new.snapshot)
@@ -78,8 +81,9 @@ def _published_manifest(side: Exhibit, plan: RunPlan) -> Manifest | None:
 def highlights_of(pair: Pair, comparison: Comparison, stops: Sequence[Stop]) -> Highlights:
     telling = [each for each in comparison.settings or () if each.group in _TELLING_GROUPS]
     telling.sort(key=lambda each: _TELLING_GROUPS.index(each.group))
+    ranked = most_suspect(comparison.packages, _TOP_PACKAGES) if comparison.packages else ()
     return Highlights(
-        most_suspect(comparison.packages, _TOP_PACKAGES) if comparison.packages else (),
+        tuple(change for change in ranked if not _is_routine(change)) or ranked,
         tuple(telling[:_TOP_SETTINGS]),
         tuple(_remarks(pair, stops[pair.old.index], stops[pair.new.index])),
     )
@@ -101,6 +105,12 @@ def upstream_of(pair: Pair, plan: RunPlan, *, online: bool) -> Iterator[Upstream
         yield UpstreamRelease(Link(each.release, each.url), entries)
 
 
+def _is_routine(change: Change) -> bool:
+    """A new build of the same version, outside the groups that a GPU workload leans on."""
+    upstream = {split_version(each or "").upstream for each in (change.old, change.new)}
+    return change.group is Group.OTHER and change.kind is ChangeKind.UPGRADED and len(upstream) == 1
+
+
 def _shareable(change: SettingChange, redactor: Redactor) -> SettingChange:
     old, new = (
         value and clipped(redactor.value(change.name, value), _LONGEST_SETTING)
@@ -119,7 +129,11 @@ def _remarks(pair: Pair, old: Stop, new: Stop) -> Iterator[str]:
         yield f"The loaded driver is {ours.driver} on both."
     elif ours.driver and theirs.driver:
         yield f"The loaded driver goes from {ours.driver} to {theirs.driver}."
-    if old.ready is not None and new.ready is not None:
+    if old.ready is None or new.ready is None:
+        return
+    if round(old.ready) == round(new.ready):
+        yield f"The GPUs were ready {old.ready:.0f} s after boot on both."
+    else:
         yield (
             f"The GPUs were ready {old.ready:.0f} s after boot on {old.label}, "
             f"and {new.ready:.0f} s on {new.label}."
