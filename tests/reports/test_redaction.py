@@ -143,6 +143,11 @@ def test_arguments_lose_secrets_with_spaces_and_the_patterns_themselves():
     assert Redactor(enabled=False).arguments(words) == words
 
 
+def test_a_shell_script_in_an_argument_loses_only_its_secret():
+    shown = Redactor().arguments(["sh", "-c", "HF_TOKEN=hunter2 python repro.py"])
+    assert shown[-1] == "HF_TOKEN=[redacted-secret] python repro.py"
+
+
 def test_documents_and_dataclasses_keep_their_shape():
     finding = Finding("id", Severity.ERROR, "10.0.0.1", ("error",), "", "")
     assert Redactor(["error"]).json({"error": [finding, 1, None], "token": "abc"}) == {

@@ -225,12 +225,12 @@ def test_upstreams_changes_are_linked_for_the_releases_in_question(report, tmp_p
 
 def test_mistakes_get_one_message(cli, tmp_path):
     assert "There is no run" in cli("report", "--store", tmp_path).err
-    found_run(tmp_path)
+    run = found_run(tmp_path).state.plan.run
     (tmp_path / "file").touch()
-    RunWriter(tmp_path, run="20200101-nightly", kind="matrix", points=()).finish()
+    RunWriter(tmp_path, run="20200101-nightly", created_at=0, kind="matrix", points=()).finish()
     for flags, message in (
-        (("--redact", "("), "not a regular expression"),
-        (("--out", tmp_path / "file"), "Cannot write the report"),
+        ((run, "--redact", "("), "not a regular expression"),
+        ((run, "--out", tmp_path / "file"), "Cannot write the report"),
         (("20200101-nightly",), "not a bisection"),
     ):
         finished = cli("report", "--store", tmp_path, *flags)

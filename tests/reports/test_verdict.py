@@ -81,6 +81,27 @@ CASES = {
             "start-up window",
         ],
     ),
+    "bad end skipped": (
+        {0: "pass", 5: "pass", 6: "skip"},
+        Conclusion(Status.ALL_PASS),
+        {},
+        "Not reproduced under these conditions: every release that could be judged passes.",
+        ["v20251112 could not be judged"],
+    ),
+    "no failure seen": (
+        {5: "pass", 6: "skip"},
+        Conclusion(Status.RANGE, before=5, candidates=(6,)),
+        {},
+        "No answer: too few releases could be judged.",
+        ["v20251112 could not be judged"],
+    ),
+    "partial fix": (
+        {4: "fail fail", 5: "pass fail pass"},
+        found_at(5, to_failing=False),
+        {},
+        "v20251108 is the first release that fails less often, with 97% confidence.",
+        ["failed 1 of 3 runs"],
+    ),
     "all fail": (
         {0: "fail", 6: "fail"},
         Conclusion(Status.ALL_FAIL),

@@ -108,6 +108,8 @@ class Redactor:
                 # The pattern spells out what it hides.
                 flag = "" if previous == "--redact" else "--redact="
                 shown.append(flag + marker("") if self.enabled else printable(word))
+            elif re.fullmatch(r"-[a-z]{0,3}c", previous):
+                shown.append(self.text(word))  # a script, as in `sh -c`, and not one assignment
             elif assignment := re.fullmatch(r"(?s)((?:--[\w-]+=){0,2}[\w.-]+)=(.*)", word):
                 name, value = assignment.groups()
                 hidden = self.value(name, value) == marker("secret")

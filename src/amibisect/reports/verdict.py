@@ -106,6 +106,8 @@ class _Wording:
         before, after = self.conclusion.before, self.conclusion.after
         breaks = fails_after(self.conclusion, self.stops)
         what = "that fails" if breaks else "that passes again"
+        if not breaks and after is not None and self.stops[after].state == "mixed":
+            what = "that fails less often"
         headline = f"{self._name(after)} is the first {self.noun} {what}{self._confidence()}."
         details = self._counts(after, before)
         if not breaks:
@@ -121,9 +123,7 @@ class _Wording:
         conclusion = self.conclusion
         names = [self._name(index) for index in conclusion.candidates]
         what = "that fails" if fails_after(conclusion, self.stops) else "that passes again"
-        skipped = [stop.label for stop in self.stops if stop.state == "skip"]
-        judged_any = any(stop.state in ("pass", "fail", "mixed") for stop in self.stops)
-        if not judged_any or not names:
+        if not (names and self._total(Outcome.PASS) and self._total(Outcome.FAIL)):
             headline = f"No answer: too few {self.noun}s could be judged."
         elif len(names) > 3:
             span = f"one of {len(names)}, from {names[0]} to {names[-1]}"
@@ -132,18 +132,16 @@ class _Wording:
             headline = f"The first {self.noun} {what} is {listed(names, 'or')}{self._confidence()}."
         else:
             headline = f"{names[0]} may be the first {self.noun} {what}, but that is unconfirmed."
-        details = list(self._counts(conclusion.after, conclusion.before))
-        if not skipped:
+        details = self._counts(conclusion.after, conclusion.before)
+        if not self._skipped:
             return Verdict(
                 headline,
                 (*details, *self._candidates()),
                 "Test each candidate with --sweep, or make the reproducer fail more reliably.",
             )
-        reasons = {each.result.reason for each in self.trials if each.outcome is Outcome.SKIP}
-        details.append(f"{listed(skipped)} could not be judged: {'; '.join(sorted(reasons)[:3])}.")
         return Verdict(
             headline,
-            tuple(details),
+            details,
             f"Make the reproducer work on the skipped {self.noun}s and run again, or look for "
             "the cause in the changes across the range.",
         )
@@ -158,8 +156,9 @@ class _Wording:
                 "--rarest looks for rarer ones."
             )
         details.append(f"Not tested: {'; '.join(untested_conditions(self.state))}.")
+        which = f"{self.noun} that could be judged" if self._skipped else f"tested {self.noun}"
         return Verdict(
-            f"Not reproduced under these conditions: every tested {self.noun} passes.",
+            f"Not reproduced under these conditions: every {which} passes.",
             tuple(details),
             "Bring the trial closer to where it fails, one untested condition at a time, or run "
             "`amibisect inspect` on a host that is failing now.",
@@ -228,6 +227,9 @@ class _Wording:
 
     def _caveats(self) -> Iterator[str]:
         conclusion = self.conclusion
+        if self._skipped:
+            reasons = {each.result.reason for each in self.trials if each.outcome is Outcome.SKIP}
+            yield f"{listed(self._skipped)} could not be judged: {'; '.join(sorted(reasons)[:3])}."
         if conclusion.contradicted and len(conclusion.transitions) < 2:
             yield (
                 "The evidence contradicts a single change in this direction. "
@@ -281,6 +283,10 @@ class _Wording:
 
     def _total(self, outcome: Outcome) -> int:
         return sum(stop.count(outcome) for stop in self.stops)
+
+    @property
+    def _skipped(self) -> list[str]:
+        return [stop.label for stop in self.stops if stop.state == "skip"]
 
     @property
     def _tested(self) -> list[int]:

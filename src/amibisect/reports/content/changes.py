@@ -148,6 +148,8 @@ def _measured(side: Exhibit) -> dict[str, str]:
             values[name] = str(value)
         elif side.snapshot and field in side.snapshot.missing:
             values[name] = f"not found: {side.snapshot.missing[field]}"
+    if side.point.target.container:
+        values["Container image"] = side.point.target.container
     container = side.trial.result.container if side.trial else {}
     return values | {
         f"Container {name.replace('_', ' ')}": each for name, each in container.items()
