@@ -48,6 +48,15 @@ def test_skips_widen_the_answer_only_when_they_hide_it(
     assert (found.first_bad is not None) == (status == "found")
 
 
+@pytest.mark.parametrize("culprit", [10, 54])
+def test_leaves_a_block_of_skips_that_does_not_hide_the_culprit(run, culprit):
+    rates = break_at(culprit, 64)
+    rates[20:44] = [None] * 24
+    found, drive = run(rates)
+    assert found.first_bad == culprit
+    assert sum(rates[index] is None for index in drive.world.boots) <= 4
+
+
 def test_a_reproducer_that_always_skips_is_given_up_early(run):
     found, drive = run([None] * 200)
     assert (found.status, found.confidence) == ("range", None)

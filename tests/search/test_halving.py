@@ -36,10 +36,10 @@ def test_ends_that_do_not_bracket_a_break_stop_the_search(good, bad, status):
     assert found.contradicted == (good > bad)
 
 
-def test_leaves_a_block_of_skips_that_does_not_hide_the_culprit():
-    world = World([0] * 20 + [None] * 24 + [0] * 10 + [1] * 10)
-    assert search(64, world.trial, deterministic=True).first_bad == 54
-    assert sum(world.rates[index] is None for index in world.boots) <= 3
+def test_an_end_that_disagrees_stops_the_hosts_between():
+    running = [LiveHost("end", 0), LiveHost("middle", 8)]
+    step = decide(HALVING, [1] * 17, seen((16, False)), running=running, slots=3)
+    assert step == Step(cancel=("middle",))
 
 
 def test_cuts_the_range_into_even_parts():

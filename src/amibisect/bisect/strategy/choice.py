@@ -19,6 +19,8 @@ REPEAT_DISCOUNT = 0.75
 WORTH_STARTING, WORTH_KEEPING = 0.4, 0.25
 # Were repeats taken as free, one host would be repeated for ever.
 CHEAPEST_REPEAT = 0.02
+# The chance that a point which has only skipped will skip again.
+SKIPS_AGAIN = 0.9
 # How many joint outcomes of the trials in flight are imagined.
 SCENARIOS = 8
 
@@ -73,6 +75,7 @@ class _Plan:
         self.idle = [host for host in fleet.idle if self._repeatable(host)]
         columns = [rates.forecast(0, 0, runs) for runs in BURSTS]
         self.forecasts = np.array(columns + [self._forecast(host) for host in self.idle]).T
+        self.judging = _chance_of_a_verdict(tally)
         self.scenarios = [(1.0, posterior)]
         self.imagined = 0
         self.alone = self._worth(posterior.gains(self.forecasts))
@@ -108,7 +111,7 @@ class _Plan:
     def _worth(self, gains: Floats) -> Floats:
         """Information per cost: of a boot at each position, then of a repeat on each idle host."""
         prices = [1 + (runs - 1) * self.repeat_price for runs in BURSTS]
-        boots = (gains[:, : len(BURSTS)] / prices).max(1)
+        boots = (gains[:, : len(BURSTS)] / prices).max(1) * self.judging
         repeats = [
             gains[self.tally.position[host.index], column] * REPEAT_DISCOUNT / self.repeat_price
             for column, host in enumerate(self.idle, len(BURSTS))
@@ -139,6 +142,19 @@ class _Plan:
     def _forecast(self, host: LiveHost) -> Floats:
         seen = self.tally.boots.get((host.boot, host.index))
         return rates.forecast(seen.fails, seen.passes) if seen else rates.forecast(0, 0)
+
+
+def _chance_of_a_verdict(tally: Tally) -> Floats:
+    """Skips come in blocks, so a point is as risky as it is nearer to a skip than to a verdict."""
+    silent = tally.skipped - tally.judged
+    if not (silent and tally.judged):
+        return np.ones(len(tally.points))
+    to_skip, to_verdict = (
+        np.abs(np.subtract.outer(tally.points, list(indices))).min(1)
+        for indices in (silent, tally.judged)
+    )
+    chances: Floats = 1 - SKIPS_AGAIN * to_verdict / (to_verdict + to_skip)
+    return chances
 
 
 def _thinned(shares: Floats) -> Floats:

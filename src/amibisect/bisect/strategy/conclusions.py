@@ -40,13 +40,13 @@ def located(tally: Tally, gap: int, belief: Conclusion) -> Conclusion:
 def unchanged(tally: Tally, belief: Conclusion) -> Conclusion:
     """No change among the points that could be judged."""
     belief = replace(belief, before=None, after=None, candidates=())
-    if tally.failed and tally.passed:
-        return replace(belief, status=Status.NO_DIFFERENCE)
     # If the end that should have behaved otherwise skips, the change may hide there.
     hidden = 0 if tally.failed else len(tally.points)
     if tally.gap(hidden):
         unknown = Conclusion(Status.RANGE, probabilities=spread(tally, {hidden: 1.0}))
         return located(tally, hidden, unknown)
+    if tally.failed and tally.passed:
+        return replace(belief, status=Status.NO_DIFFERENCE)
     return replace(belief, status=Status.ALL_FAIL if tally.failed else Status.ALL_PASS)
 
 

@@ -16,9 +16,10 @@ def decide(tally: Tally, fleet: Fleet) -> Step | Conclusion:
     verdicts = _verdicts(tally)
     first, last = _bounds(tally, verdicts)
     between = tally.points[first:last]
+    refuted = verdicts.get(tally.ends[0]) is True or verdicts.get(tally.ends[1]) is False
     if ends := tally.untested_ends():
-        return _launch(fleet, ends, between)
-    if verdicts.get(tally.ends[0]) is True or verdicts.get(tally.ends[1]) is False:
+        return _launch(fleet, ends, () if refuted else between)
+    if refuted:
         return _unchanged(tally, verdicts)
     if between:
         return _launch(fleet, (), between)
