@@ -15,7 +15,8 @@ _LOADED_AT_BOOT = re.compile(
 )
 # The rest of the GPU stack is the driver, or a daemon that has to agree with it.
 _GPU_USER_SPACE = re.compile(
-    r"(lib)?nvidia-(container|docker).*|cuda-(?!drivers).*|lib(cu|nccl|np|nv[fijv]).*|nsight.*"
+    r"(lib)?nvidia-(container|docker).*|cuda-(?!drivers).*|nsight.*"
+    r"|lib(cu(?!da)|nccl|npp|nv(fatbin|infer|jitlink|jpeg|shmem|vm)).*"
 )
 _PLAIN = re.compile(r"\w[\w.+~^:-]*", re.ASCII)
 _NAMES_SHOWN = 3
