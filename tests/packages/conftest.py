@@ -28,7 +28,7 @@ class Machine(HostFolder):
 
     def __init__(self, folder, source, image, disposable):
         super().__init__(folder / "root")
-        self.allow("comm", "grep", "sed", "sort", "tee", "xargs")
+        self.allow("comm", "flock", "grep", "sed", "sort", "tee", "xargs")
         source.furnish(self.root, image)
         for address, (kind, device) in enumerate((H200, NVSWITCH)):
             for name, value in (("vendor", "0x10de"), ("class", kind), ("device", device)):

@@ -1,11 +1,15 @@
 """Target.driver and undoing it, with the real dnf and apt."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from amibisect.core.target import PackageMove
 from amibisect.core.trial import Cause, Outcome
 from amibisect.runners.preparation import undo
+from amibisect.runners.preparation.steps import Steps
 from tests.support.package_builds import BANNER, DRIVER, KERNEL, WITHOUT_MANAGER, banner
+from tests.support.system import program
 
 both = pytest.mark.parametrize("scheme", ["rpm", "deb"])
 SKIPPED = (Outcome.SKIP, Cause.PREPARATION)
@@ -121,3 +125,22 @@ def test_undo_leaves_others_changes_and_reports_what_is_not_back(make_machine, r
     assert undo(machine.remote, "second") == ()
     machine.trial()
     assert {"runc 1.0-1", "newcomer 1.0-1"} <= machine.installed
+
+
+def test_undo_waits_for_the_transaction_of_a_cancelled_trial(make_machine):
+    machine = make_machine("deb", disposable=False)
+    (machine.bin / "apt-get").rename(machine.bin / "real-apt-get")
+    machine.shell('mkfifo "$AMIBISECT_ROOT/begun" "$AMIBISECT_ROOT/go"')
+    hesitate = 'cd "$AMIBISECT_ROOT"; echo >begun; cat go; rm go'
+    machine.stand_in("apt-get", f'case $* in *runc=2*) ({hesitate}) ;; esac; real-apt-get "$@"')
+    machine.stand_in(
+        "flock",
+        f'{program("flock")} -n 9 || {{ echo >"$AMIBISECT_ROOT/go"; {program("flock")} 9; }}',
+    )
+    steps = Steps(machine.remote, "cancelled")
+    steps.survey("target", fresh=True)
+    with ThreadPoolExecutor() as pool:
+        pool.submit(steps.change, "move", [PackageMove("runc", "1.0-1", "2.0-1")], None)
+        machine.read("begun")
+        assert undo(machine.remote, "end") == ()
+    assert machine.shell("dpkg-query -W runc") == "runc\t1.0-1\n"

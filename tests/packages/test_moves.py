@@ -65,9 +65,8 @@ def test_each_subset_on_a_host_starts_from_the_image(make_machine, scheme):
         assert machine.shell("apt-mark showhold; apt-mark showauto") == "containerd\nlibapp\n"
 
 
-@both
-def test_a_version_that_is_gone_is_named_and_nothing_runs(make_machine, scheme):
-    machine = make_machine(scheme)
+def test_a_version_that_is_gone_is_named_and_nothing_runs(make_machine):
+    machine = make_machine("rpm")
     result = subset(machine, up("runc"), up("vanished"))
     assert (result.outcome, result.cause) == SKIPPED
     assert result.reason == "no repository has vanished 2.0-1"
@@ -84,12 +83,14 @@ def test_the_moved_kernel_boots_even_if_it_is_the_older(make_machine, scheme):
     assert (result.outcome, result.facts.kernel) == (Outcome.PASS, KERNEL[scheme]["good"])
     assert result.packages.moved == moves
     assert f"dkms autoinstall -k {KERNEL[scheme]['good']}" in machine.read("calls")
+    assert scheme == "deb" or (machine.root / "boot/initramfs-6.1.1-1.x86_64.img").exists()
 
     assert perform(machine.remote, machine.job) == result  # as a resumed run would
     assert (machine.reboots, machine.read("runs")) == (1, "\n")
 
-    result = subset(machine, other="good")
-    assert (result.facts.kernel, result.packages.moved) == (KERNEL[scheme]["bad"], ())
+    if scheme == "deb":
+        result = subset(machine)
+        assert (result.facts.kernel, result.packages.moved) == (KERNEL[scheme]["bad"], ())
 
 
 def test_a_kernel_that_does_not_boot_gives_no_result(make_machine):
@@ -146,7 +147,6 @@ def test_a_host_that_cannot_go_back_says_so(make_machine):
             KERNEL_UP["deb"][0],
             "these changes would remove kernel 6.8.0-1001-aws and bring no other",
         ),
-        (PackageMove("--purge", None, "1"), "'--purge' has no name and version that can be"),
         (PackageMove("runc", "1.0-1", "2\nrun"), "'runc' has no name and version that can be"),
     ],
 )

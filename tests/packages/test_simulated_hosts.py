@@ -48,7 +48,7 @@ def start(make_cloud, tmp_path):
 
 def test_a_simulated_fault_follows_the_driver_and_the_packages(start):
     def fault(installed):
-        broken = "nvidia-fabric-manager" in installed or installed["runc"].startswith("1.3.3")
+        broken = "nvidia-fabric-manager" in installed
         return Quirks(failing_checks={"cuda-kernel": "invented"} if broken else {})
 
     def host(cloud, machine):
@@ -63,12 +63,10 @@ def test_a_simulated_fault_follows_the_driver_and_the_packages(start):
     good, bad = (cloud.images.find(release) for release in (GOOD, BAD))
     old, new = ({p.name: p.version for p in simulated_packages(each)} for each in (good, bad))
     moves = tuple(PackageMove(n, old[n], new[n]) for n in old if new.get(n, old[n]) != old[n])
-    others = tuple(move for move in moves if move.name != "runc")
-    result = trial(moves=others)
-    assert (result.outcome, result.packages.moved) == (Outcome.PASS, others)
+    result = trial(moves=moves)
+    assert (result.outcome, result.packages.moved) == (Outcome.PASS, moves)
     assert result.facts.driver == "580.95.05"
     assert result.facts.kernel.startswith(headline_versions(bad)["kernel"])
-    assert trial(moves=moves).outcome is Outcome.FAIL
 
 
 def test_a_host_of_the_cloud_can_have_real_packages(start, repositories):

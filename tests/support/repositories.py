@@ -31,8 +31,8 @@ BOOT = f"""
 cd "$AMIBISECT_ROOT" || exit
 kernel=$(cat boot/default 2>/dev/null || ls boot/vmlinuz-* | sort | tail -n 1)
 echo "${{kernel##*vmlinuz-}}" >proc/sys/kernel/osrelease
-module=var/lib/dkms-archive/banner
-[ -e $module ] && [ ! -e etc/systemd/system/nvidia-kmod-load.service.d ] || module={BANNER}
+module=var/lib/dkms-archive/banner loader=etc/systemd/system/nvidia-kmod-load.service
+[ -e $loader ] && [ ! -e $loader.d ] || module={BANNER}
 cp $module proc/driver/nvidia/version || rm proc/driver/nvidia/version
 """
 _GRUBBY = """default=$AMIBISECT_ROOT/boot/default
@@ -146,6 +146,7 @@ class RpmRepositories(_Repositories):
             ),
             "etc/yum.repos.d/os.repo": repository.format("os", f"{self.folder}/$releasever"),
             "etc/yum.repos.d/nvidia.repo": repository.format("nvidia", self.folder / "nvidia"),
+            "etc/systemd/system/nvidia-kmod-load.service": "",
             "var/lib/dkms-archive/banner": banner(DRIVER[image], "open"),
         }
         _write(root, files)
@@ -155,6 +156,7 @@ class RpmRepositories(_Repositories):
             "dnf": f"{start} {' '.join(_as_root())} {program('dnf')} --installroot='{root}' \"$@\"",
             "rpm": f"{start} {program('rpm')} --root '{root}' \"$@\"",
             "grubby": _GRUBBY,
+            "dracut": ': >"$1"',
         }
 
 

@@ -1,14 +1,14 @@
 # shellcheck shell=sh disable=SC2154 # sourced by main.sh, which shares its variables
 # Makes the packages on disk the ones that run: the kernel, the NVIDIA module and the services.
 
-# An EKS image installs a module from this archive at every boot, whatever package is there.
-archive=$root/var/lib/dkms-archive
-loader_override=$root/etc/systemd/system/nvidia-kmod-load.service.d/amibisect.conf
+# On EKS this unit installs a module from an archive at every boot, whatever package is there.
+loader=$root/etc/systemd/system/nvidia-kmod-load.service
+loader_override=$loader.d/amibisect.conf
 grub_override=$root/etc/default/grub.d/zz-amibisect.cfg
 
 # Before a package builds its module: removing this one later would delete the other's files.
 drop_archived_module() {
-    [ -d "$archive" ] || return 0
+    [ -e "$loader" ] || return 0
     dkms status | sed -nE 's#^(nvidia(-open)?(-grid)?)(/|, )([0-9.]+).*#\1 \5#p' | sort -u |
         while read -r module version; do
             dkms remove -m "$module" -v "$version" --all </dev/null
@@ -16,11 +16,11 @@ drop_archived_module() {
 }
 
 choose_module() {
-    if [ -d "$archive" ] && [ -z "$PACKAGED_MODULE" ]; then
+    if [ -e "$loader" ] && [ -z "$PACKAGED_MODULE" ]; then
         drop_archived_module
         rm -f "$loader_override"
         rmdir "${loader_override%/*}" 2>/dev/null
-    elif [ -d "$archive" ]; then
+    elif [ -e "$loader" ]; then
         mkdir -p "${loader_override%/*}"
         printf '[Service]\nExecStart=\nExecStart=/usr/sbin/modprobe nvidia\n' >"$loader_override"
     fi
@@ -34,6 +34,9 @@ choose_kernel() {
     [ $# -gt 1 ] || return 0
     [ -e "$root/boot/vmlinuz-$KERNEL" ] || refuse "kernel $KERNEL is not in /boot"
     if command -v grubby >/dev/null; then
+        # A module that fails to build stops the kernel's own scripts before they get to this.
+        initramfs=$root/boot/initramfs-$KERNEL.img
+        [ -e "$initramfs" ] || dracut "$initramfs" "$KERNEL" || return
         grubby --set-default "$root/boot/vmlinuz-$KERNEL"
         return
     fi

@@ -4,7 +4,7 @@
 #   original/  the host as first seen         touched  every package that a step has changed
 #   prepared/  the host as last confirmed     pending  those changed since the last confirmation
 #   target     what that was confirmed for    before   the packages before an unfinished change
-# shellcheck disable=SC1091,SC2034 # the files below share these variables
+# shellcheck disable=SC1091,SC2034,SC2154 # the files below share these variables
 set -u
 root=${AMIBISECT_ROOT:-}
 state=$AMIBISECT_HOME/packages
@@ -38,7 +38,6 @@ keep_as() {
 
 # survey TARGET [fresh]
 survey() {
-    (umask 077 && mkdir -p "$state") || exit
     if [ $# -gt 1 ]; then
         rm -f "$state/target"
         # With nothing of ours to undo, an earlier run's record could only be out of date.
@@ -127,6 +126,10 @@ forget() {
     rm -rf "$state"
 }
 
+# A cancelled trial's transaction may still be running.
+(umask 077 && mkdir -p "$state") && exec 9<"$state" || exit
+! command -v flock >/dev/null || flock 9
+
 operation=$1
 shift
 case $operation in
@@ -136,7 +139,7 @@ change) change ;;
 activate) activate ;;
 confirm) confirm "$@" ;;
 forget) forget ;;
-esac
+esac 9<&-
 status=$?
 for ledger in touched pending; do
     [ ! -f "$state/$ledger" ] || sort -u "$state/$ledger" >"out/$ledger"
