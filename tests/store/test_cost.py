@@ -16,7 +16,7 @@ def state():
 
 def test_a_live_host_is_held_at_its_deadline_and_costs_no_more_afterwards(state):
     assert state.cost(START + 600) == 10
-    assert state.committed() == state.cost(START + 86_400) == 32
+    assert state.committed() == state.cost(START + 86_400) == 35
 
 
 def test_an_ended_host_gives_back_the_rest_but_costs_at_least_a_minute(state):
@@ -31,4 +31,4 @@ def test_a_refused_launch_costs_nothing_and_is_no_boot(state):
 
 def test_a_kept_host_counts_in_full_at_once(state):
     state.apply(events.HostKept("h1", "ssh"), START + 60)
-    assert (state.cost(START + 60), state.live_hosts) == (32, [])
+    assert (state.cost(START + 60), state.live_hosts) == (35, [])

@@ -1,27 +1,41 @@
 """Results go to stdout and progress to stderr. Whatever is printed stays text."""
 
+import errno
 import json
+import os
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from typing import TextIO
 
-from amibisect.core.errors import UsageError
+from amibisect.core.errors import BlockedError, UsageError
 from amibisect.core.text import printable
 
 
 def show(text: str = "") -> None:
-    print(printable(text), flush=True)
+    _write(sys.stdout, printable(text))
 
 
 def show_json(document: Mapping[str, object]) -> None:
-    print(json.dumps(document, indent=2), flush=True)
+    _write(sys.stdout, json.dumps(document, indent=2))
 
 
 def tell(text: str = "") -> None:
     # After a hang-up the terminal is gone, and cleaning up must go on without it.
-    with suppress(OSError, ValueError):
-        sys.stderr.write(printable(text) + "\n")
-        sys.stderr.flush()
+    with suppress(BlockedError, ValueError):
+        _write(sys.stderr, printable(text))
+
+
+def _write(stream: TextIO, text: str) -> None:
+    encoding = stream.encoding or "utf-8"
+    try:
+        stream.write(text.encode(encoding, "replace").decode(encoding) + "\n")
+        stream.flush()
+    except OSError as error:
+        # The reader has left, as `head` does. Reports and clean-up still have to happen.
+        if error.errno not in (errno.EPIPE, errno.EIO):
+            raise BlockedError(f"Cannot write the output: {error.strerror}.") from error
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]], indent: str = "") -> str:

@@ -36,11 +36,12 @@ class Presentation:
 
 def present(run: StoredRun, how: Presentation, *, online: bool) -> list[AmibisectError]:
     """The verdict is shown even if the reports cannot be written. Returns why they could not."""
+    redactor = redactor_for(run, how.patterns, how.redact)
     if how.as_json:
-        show_json(result_document(run, redactor_for(run, how.patterns, how.redact)))
+        show_json(result_document(run, redactor))
     else:
         tell()
-        show(terminal_summary(run))
+        show(terminal_summary(run, redactor))
     out = how.out or run.folder / "report"
     try:
         page = write_reports(run, out, redact=how.redact, patterns=how.patterns, online=online)

@@ -10,6 +10,7 @@ from amibisect.core.text import counted
 from amibisect.core.units import format_duration, format_instant, format_usd
 from amibisect.runners.budget import check_amount
 from amibisect.runners.ec2.fleet import Fleet
+from amibisect.runners.machine.borrowed import BorrowedMachine
 from amibisect.runners.provider import NotEnded, OverBudget, Provider
 from amibisect.runners.supervision import Stop, reason_of
 from amibisect.store import events
@@ -19,6 +20,8 @@ from amibisect.store.state import RunState
 
 def provider_for(run: OpenRun, environment: Environment, profile: str | None = None) -> Provider:
     plan = run.state.plan
+    if plan.machine:
+        return BorrowedMachine(run, plan.machine)
     return Fleet(run, environment.aws(plan.region, profile or plan.profile))
 
 
@@ -35,7 +38,9 @@ def reopen(
     standing = [f"{counted(len(state.trials), 'trial')} finished"]
     if state.plan.offers:
         standing.append(f"{format_usd(state.cost(run.clock.now()))} of {format_usd(budget)} spent")
-    if state.live_hosts:
+    if state.holds_machine:
+        standing.append("the machine not yet put back")
+    elif state.live_hosts:
         standing.append(f"{counted(len(state.live_hosts), 'host')} not yet ended")
     tell(f"Run {state.plan.run}: {', '.join(standing)}.")
     if not confirm("Go on?", yes=not ask):
@@ -75,7 +80,7 @@ def wrap_up(run: OpenRun, provider: Provider, stops: Sequence[Stop], store: str 
     for stop in stops:
         remedy = f"\n{stop.remedy}" if isinstance(stop, AmibisectError) and stop.remedy else ""
         tell(f"\nStopped: {reason_of(stop)}{remedy}")
-    if stops and not isinstance(stops[0], UsageError):
+    if stops and not isinstance(stops[0], UsageError) and not state.plan.simulation:
         more = " --budget USD" if isinstance(stops[0], OverBudget) else ""
         where = f" --store {shlex.quote(store)}" if store else ""
         tell(f"To go on: amibisect resume {state.plan.run}{more}{where}")

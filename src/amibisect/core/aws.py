@@ -38,6 +38,8 @@ _NO_ANSWER = (
 
 
 class AwsError(BlockedError):
+    after_doubt = False  # an earlier attempt of the same call may have taken effect
+
     def __init__(self, action: str, code: str, message: str, status: int = 0) -> None:
         self.action, self.code, self.message, self.status = action, code, message, status
         super().__init__(f"{action} failed ({code}): {message.rstrip('.')}.", self._remedy())
@@ -106,13 +108,15 @@ class Aws:
         self, service: str, operation: str, *, attempts: int = ATTEMPTS, **parameters: Any
     ) -> dict[str, Any]:
         """Call `operation` as the API spells it, retrying throttling, 5xx and lost replies."""
-        attempt = 1
+        attempt, doubt = 1, False
         while True:
             try:
                 return self._call_once(service, operation, parameters)
             except AwsError as error:
                 if not error.transient or attempt >= attempts:
+                    error.after_doubt = doubt
                     raise
+                doubt = doubt or not error.throttled
             self.clock.sleep(
                 min(2.0 ** (attempt - 1), _LONGEST_PAUSE) * self._jitter.uniform(0.5, 1)
             )

@@ -11,8 +11,11 @@ from amibisect.core.units import HOUR, MINUTE
 from amibisect.store import events
 
 SHORTEST_BILL = MINUTE
-# The timer counts whole minutes, and the operating system takes time to power off.
-SHUTDOWN_SLACK = 2 * MINUTE
+# How long a host can outlast its deadline: a frozen one waits for the stack's sweep.
+SHUTDOWN_SLACK = 5 * MINUTE
+# Keys of a run's records.
+LENT = "lent-usd"  # the part of its budget that its child runs have used
+SUMMARY = "summary"  # a matrix has no conclusion, and records this once it has finished
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,8 @@ class RunState:
     stop_reason: str | None = None
     trials_at_last_stop: int = 0
     records: dict[str, Any] = field(default_factory=dict)
+    holds_machine: bool = False  # an existing machine has yet to be put back as it was
+    machine_changes: list[events.MachineChanged] = field(default_factory=list)  # since then
 
     @classmethod
     def of(cls, plan: RunPlan) -> "RunState":
@@ -70,6 +75,8 @@ class RunState:
     @property
     def status(self) -> str:
         """A run that was killed has no ending of its own, and counts as stopped."""
+        if self.records.get(SUMMARY):
+            return "finished"
         return (self.conclusion.status if self.conclusion else Status.STOPPED).value
 
     @property
@@ -92,7 +99,11 @@ class RunState:
 
     def committed(self) -> float:
         """What the run costs if every live host lasts until its deadline."""
-        return self.cost(math.inf)
+        return self.cost(math.inf) + self.lent
+
+    @property
+    def lent(self) -> float:
+        return float(self.records.get(LENT, 0.0))
 
     def apply(self, event: events.Event, at: float) -> None:
         self.updated_at = at
@@ -110,6 +121,12 @@ class RunState:
                 self.trials.append(trial)
                 if trial.host in self.hosts:
                     self._update(trial.host, running=None, last_trial=trial)
+            case events.HostBorrowed(host, order):
+                self.hosts[host], self.holds_machine = HostRecord(host, order, at), True
+            case events.MachineChanged():
+                self.machine_changes.append(event)
+            case events.MachineReturned(left=()):
+                self.holds_machine, self.machine_changes = False, []
             case _:
                 self._apply_to_host(event, at)
 

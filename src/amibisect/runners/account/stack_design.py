@@ -46,7 +46,7 @@ class StackDesign:
         parts = {
             "Instance profile": f"SSM commands, ECR pulls, and parameters under {SECRETS_PATH}",
             "Security group": self.vpc and f"no inbound rule, in {self.vpc}",
-            "Sweep": "a Lambda function that ends expired hosts, every 5 minutes",
+            "Sweep": "a Lambda function that ends expired hosts, every 2 minutes",
             "Bucket": "private, and kept if the stack is deleted" if self.bucket else "",
             "Workflow role": self.github and f"for GitHub Actions on branches of {self.github}",
             "OIDC provider": "trusts GitHub's tokens" if self.github_provider else "",

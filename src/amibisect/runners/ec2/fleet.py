@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from amibisect.core import tags
-from amibisect.core.aws import Aws
+from amibisect.core.aws import Aws, AwsError
 from amibisect.core.clock import Clock
 from amibisect.core.errors import AmibisectError, BlockedError
 from amibisect.core.trial import Order
@@ -17,7 +17,13 @@ from amibisect.runners.budget import (
     require_budget,
 )
 from amibisect.runners.ec2 import reaching
-from amibisect.runners.ec2.instances import Instance, console_output, describe_instance
+from amibisect.runners.ec2.instances import (
+    ALIVE,
+    Instance,
+    console_output,
+    describe_instance,
+    find_instances,
+)
 from amibisect.runners.ec2.launcher import SURELY_LISTED, Launcher
 from amibisect.runners.ec2.request import image_and_type
 from amibisect.runners.ec2.ssh_access import SshAccess
@@ -27,7 +33,7 @@ from amibisect.runners.transports.base import Transport
 from amibisect.runners.transports.ssm import SsmTransport
 from amibisect.store import events
 from amibisect.store.open_run import OpenRun
-from amibisect.store.state import HostRecord
+from amibisect.store.state import SHUTDOWN_SLACK, HostRecord
 
 _POLL = 5.0
 _ROOM_FOR_REPEATS = 5 * MINUTE  # spares the next few repeats an extension of their own
@@ -112,6 +118,7 @@ class Fleet:
             self._end([host for host in self._state.live_hosts if host.instance_id])
         self._launcher.wait_for_replies()
         self._end(self._state.live_hosts)
+        self._end_strays()
 
     def tidy(self) -> list[str]:
         remain = any(host.ended_at is None for host in self._state.all_hosts)
@@ -124,7 +131,7 @@ class Fleet:
         if instance.alive if instance else now - host.requested_at < SURELY_LISTED:
             return instance
         ended_at = instance and instance.left_running_at
-        self._found_ended.setdefault(host.id, ended_at or min(now, host.deadline))
+        self._found_ended.setdefault(host.id, ended_at or min(now, host.deadline + SHUTDOWN_SLACK))
         if instance is None:
             raise TakenAway("the instance is gone")
         if not instance.powered_itself_off:
@@ -191,6 +198,20 @@ class Fleet:
             self._record_ends([host for host in known if host.id not in problems])
         if problems:
             raise self._not_ended(problems)
+
+    def _end_strays(self) -> None:
+        """A last look by tag, for an instance that EC2 listed too late to be recorded."""
+        ours = {f"tag:{tags.RUN}": [self._state.plan.run], "instance-state-name": ALIVE}
+        try:
+            listed = find_instances(self._aws, ours)
+        except AwsError:
+            return  # every recorded host has ended, and any other has its timer
+        recorded = {host.instance_id for host in self._state.all_hosts}
+        if left := terminate(self._aws, [each.id for each in listed if each.id not in recorded]):
+            raise NotEnded(
+                f"Could not confirm the end of {', '.join(left)}. {next(iter(left.values()))}",
+                f"To end them now:\n  {terminate_command(self._aws.region, left)}",
+            )
 
     def _disconnect(self, host: str) -> None:
         if transport := self._transports.pop(host, None):

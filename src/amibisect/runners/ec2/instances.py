@@ -8,6 +8,7 @@ from typing import Any
 
 from amibisect.core.aws import Aws, AwsError
 
+ALIVE = ("pending", "running")
 _TRANSITION_TIME = re.compile(r"\((\d{4}-\d\d-\d\d \d\d:\d\d:\d\d) (?:GMT|UTC)\)")
 
 
@@ -24,7 +25,7 @@ class Instance:
 
     @property
     def alive(self) -> bool:
-        return self.state in ("pending", "running")
+        return self.state in ALIVE
 
     @property
     def powered_itself_off(self) -> bool:

@@ -19,10 +19,12 @@ from amibisect.runners.ec2.ssh_access import SshAccess
 from amibisect.runners.provider import ImageGone, NoCapacity, NoRoom
 from amibisect.store import events
 from amibisect.store.open_run import OpenRun
+from amibisect.store.state import SHUTDOWN_SLACK
 
 _ATTEMPTS = 12  # RunInstances has the lowest rate limit of all
 _FIRST_PAUSE = 5.0
 _LONGEST_PAUSE = 45.0
+_LISTING_PAUSES = (1, 2, 4, 8, 15, 30)
 _PROPAGATION = 2 * MINUTE
 _LONGEST_ENDING = 25 * MINUTE  # large GPU instances hold their quota for a long time
 SURELY_LISTED = 10 * MINUTE  # an instance this old would be found by its tags
@@ -54,11 +56,11 @@ class Launcher:
             return
         now = self._run.clock.now()
         if now - record.requested_at < SURELY_LISTED:
-            self._send(record.launch)  # the same token makes one instance at most
+            self._send(record.launch, again=True)  # the same token makes one instance at most
         elif now - record.requested_at < _STILL_LISTED:
             self._run.append(events.LaunchRefused(host, "NeverArrived"))
         else:
-            self._run.append(events.HostEnded(host, min(now, record.deadline)))
+            self._run.append(events.HostEnded(host, min(now, record.deadline + SHUTDOWN_SLACK)))
 
     def stop(self) -> None:
         """No launch starts after this."""
@@ -126,7 +128,7 @@ class Launcher:
             self._in_flight.discard(sending)
             sending.set_result(None)
 
-    def _send(self, intent: events.LaunchIntended) -> AwsError | None:
+    def _send(self, intent: events.LaunchIntended, *, again: bool = False) -> AwsError | None:
         """Records the answer, and returns it if it is a refusal. Raises if there is none."""
         groups = list(self._plan.launch.security_groups)
         groups += self._ssh.groups(intent.placement) if self._ssh else []
@@ -136,14 +138,25 @@ class Launcher:
             reply = self._aws.call("ec2", "RunInstances", attempts=_ATTEMPTS, **request)
         except AwsError as error:
             kind = classify(error)
-            if kind is Refusal.TOKEN_USED and self._adopt_by_tags(intent.host):
+            if kind is Refusal.UNKNOWN_EFFECT:
+                raise
+            # The refusal of a repeat does not prove that the first request made nothing.
+            in_doubt = again or error.after_doubt or kind is Refusal.TOKEN_USED
+            if in_doubt and self._adopt_when_listed(intent.host):
                 return None
-            if kind in (Refusal.TOKEN_USED, Refusal.UNKNOWN_EFFECT):
+            if kind is Refusal.TOKEN_USED:
                 raise
             self._run.append(events.LaunchRefused(intent.host, error.code))
             return error
         self._run.append(events.HostLaunched(intent.host, reply["Instances"][0]["InstanceId"]))
         return None
+
+    def _adopt_when_listed(self, host: str) -> bool:
+        for pause in _LISTING_PAUSES:
+            self._run.clock.sleep(pause)
+            if self._adopt_by_tags(host):
+                return True
+        return False
 
     def _adopt_by_tags(self, host: str) -> bool:
         ours = {f"tag:{tags.RUN}": [self._plan.run], f"tag:{tags.HOST}": [host]}

@@ -151,7 +151,7 @@ Resources:
   SweepSchedule:
     Type: AWS::Events::Rule
     Properties:
-      ScheduleExpression: rate(5 minutes)
+      ScheduleExpression: rate(2 minutes)
       State: ENABLED
       Targets:
         - Id: sweep

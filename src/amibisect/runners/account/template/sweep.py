@@ -9,7 +9,7 @@ from typing import Any
 import boto3
 from botocore.exceptions import BotoCoreError, ClientError
 
-GRACE = timedelta(minutes=5)  # the host's own timer goes first
+GRACE = timedelta(minutes=2)  # the host's own timer goes first
 
 
 def handler(event: object, context: object) -> list[str]:
