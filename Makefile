@@ -8,7 +8,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 demo: $(VENV)/.for-demo
 	@$(BIN)/amibisect demo
 
-test: $(VENV)/.for-tests
+test: $(VENV)/.for-tests .wheels/.complete
 	$(BIN)/python -m pytest --quiet --numprocesses auto --maxprocesses 4 --dist worksteal
 
 lint: $(VENV)/.for-tests
@@ -30,3 +30,11 @@ $(VENV)/.for-demo: pyproject.toml requirements-dev.txt | $(BIN)/python
 $(VENV)/.for-tests: pyproject.toml requirements-dev.txt | $(BIN)/python
 	$(INSTALL) --requirement requirements-dev.txt --editable '.[sandbox]'
 	@touch $@ $(VENV)/.for-demo
+
+# The tests reach no network, so the releases that one of them bisects are fetched first.
+.wheels/.complete: examples/pypi-release/releases.txt | $(BIN)/python
+	for wheel in pyparsing==3.1.4 $$(sed 's/^/packaging==/' $<); do \
+		$(BIN)/python -m pip download --quiet --disable-pip-version-check --no-deps \
+			--only-binary :all: --dest $(@D) $$wheel || exit; \
+	done
+	@touch $@

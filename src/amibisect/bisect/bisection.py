@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 
 from amibisect.bisect.decide import belief, decide
 from amibisect.bisect.observations import measured_costs, observations
-from amibisect.bisect.steps import LiveHost
+from amibisect.bisect.steps import LiveHost, Step
 from amibisect.core.conclusion import Conclusion
 from amibisect.core.errors import AmibisectError, UsageError
 from amibisect.core.trial import Cause, Order
@@ -63,6 +63,10 @@ class Bisection:
         if isinstance(decision, Conclusion):
             self._run.append(events.Concluded(decision))
             return None
+        if self._plan.on_one_boot:
+            for live in self._live(hosts.idle):
+                if decision.launch == (live.index,):  # setting it up again would add nothing
+                    decision = Step(repeat=(live.boot,))
         return Moves(
             launch=[self._order_for(index) for index in decision.launch],
             repeat={host: hosts.idle[host] for host in decision.repeat},

@@ -51,7 +51,11 @@ def observations(state: RunState) -> list[Observation]:
     failed = {Outcome.PASS: False, Outcome.FAIL: True, Outcome.SKIP: None}
     return [
         Observation(
-            index_of[trial.order.point], failed[trial.outcome], trial.host, bool(trial.reused_from)
+            index_of[trial.order.point],
+            failed[trial.outcome],
+            # On one boot, the luck of boots cannot be seen, and every run weighs the same.
+            trial.id if state.plan.on_one_boot else trial.host,
+            bool(trial.reused_from),
         )
         for trial in judged(state)
         if trial.outcome in failed

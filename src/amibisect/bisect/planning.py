@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from amibisect import __version__
 from amibisect.bisect.axes import Axes, points_over
 from amibisect.core.aws import Aws
+from amibisect.core.clock import Clock
 from amibisect.core.conclusion import Goal, SearchSettings
 from amibisect.core.errors import UsageError
 from amibisect.core.plan import AMI_AXIS, LaunchSettings, MachineSettings, Point, RunPlan
@@ -22,6 +23,8 @@ from amibisect.runners.budget import check_amount
 from amibisect.runners.ec2.settings import checked_settings, launch_warnings, with_absolute_paths
 from amibisect.runners.ec2.user_data import joined_cluster
 from amibisect.runners.inputs import check_upload_size, secret_warnings
+from amibisect.runners.machine.survey import check_machine
+from amibisect.runners.preparation.container_arguments import check_container_use
 from amibisect.store.runs import new_run_id
 
 MOST_PARALLEL = 32
@@ -61,9 +64,10 @@ class Planned:
 
 
 def plan_bisection(
-    request: Request, connect: Callable[[], Aws], *, now: float, online: bool
+    request: Request, connect: Callable[[], Aws], *, clock: Clock, online: bool
 ) -> Planned:
     _check(request)
+    now = clock.now()
     plan = RunPlan(
         run=new_run_id(now),
         created_at=now,
@@ -79,7 +83,7 @@ def plan_bisection(
     )
     base = Target(driver=request.axes.driver, container=request.axes.container)
     if request.machine:
-        return _on_a_machine(request, plan, base)
+        return _on_a_machine(request, request.machine, plan, base, clock)
     return _on_ec2(request, plan, base, connect, online)
 
 
@@ -99,15 +103,22 @@ def _check(request: Request) -> None:
     has_container = request.axes.container or request.axes.name == "container"
     if request.reproducer.container_args and not has_container:
         raise UsageError("--container-arg has no container to apply to.", "Add --container IMAGE.")
+    if has_container:
+        check_container_use(request.reproducer)
 
 
-def _on_a_machine(request: Request, plan: RunPlan, base: Target) -> Planned:
+def _on_a_machine(
+    request: Request, asked: MachineSettings, plan: RunPlan, base: Target, clock: Clock
+) -> Planned:
     if request.axes.name == AMI_AXIS:
         raise UsageError(
             "An existing machine cannot change its AMI.",
             "Say what to bisect: --over driver=…, --over container=… or --over NAME=a,b,c.",
         )
-    launch = LaunchSettings(via="ssh", ssh=request.launch.ssh)
+    if request.launch.keep_failed:
+        raise UsageError("--keep-failed does not apply to --host.", "The machine stays anyway.")
+    ssh = replace(request.launch.ssh, cidr=None, address="public")
+    launch = LaunchSettings(via="ssh", ssh=ssh, boot_timeout=request.launch.boot_timeout)
     for_ec2 = [request.instance_type, request.ami, request.price, request.parallel > 1]
     if (
         any(for_ec2)
@@ -120,7 +131,10 @@ def _on_a_machine(request: Request, plan: RunPlan, base: Target) -> Planned:
         )
     points = points_over(request.axes, base, *request.ends)
     launch = replace(launch, ssh=with_absolute_paths(launch.ssh))
-    return Planned(replace(plan, points=points, launch=launch, machine=request.machine))
+    check_upload_size(request.reproducer, launch.via, None)
+    plan = replace(plan, points=points, launch=launch)
+    machine, warnings = check_machine(plan, asked, clock)
+    return Planned(replace(plan, machine=machine), warnings + secret_warnings(request.reproducer))
 
 
 def _on_ec2(

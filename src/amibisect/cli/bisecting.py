@@ -38,7 +38,7 @@ def start_bisection(
     planned = plan_bisection(
         request,
         lambda: environment.aws(request.region, request.profile),
-        now=environment.clock.now(),
+        clock=environment.clock,
         online=environment.online,
     )
     command = repeat_command(environment.arguments, planned.plan)

@@ -5,7 +5,7 @@ import shlex
 from amibisect.bisect.estimate import Estimate
 from amibisect.cli.output import table
 from amibisect.core.conclusion import Goal
-from amibisect.core.plan import AMI_AXIS, RunPlan
+from amibisect.core.plan import AMI_AXIS, MachineSettings, RunPlan
 from amibisect.core.reproducer import Reproducer
 from amibisect.core.text import counted
 from amibisect.core.units import format_duration, format_usd
@@ -18,7 +18,7 @@ def plan_text(plan: RunPlan, estimate: Estimate) -> str:
         *_fixed_settings(plan),
         ("Reproducer", _reproducer(plan.reproducers[0])),
         ("Search", _search(plan)),
-        *(_machine(plan) if plan.machine else _hosts(plan) + _money(plan, estimate)),
+        *(_machine(plan.machine) if plan.machine else _hosts(plan) + _money(plan, estimate)),
     ]
     title = "Plan (simulated)" if plan.simulation else "Plan"
     return f"{title}\n{table((), rows, indent='  ')}"
@@ -35,6 +35,7 @@ def plan_document(plan: RunPlan, estimate: Estimate) -> dict[str, object]:
         "instance_type": plan.points[0].target.instance_type,
         "region": plan.region,
         "cluster": plan.cluster,
+        "changes": list(plan.machine.allowed_changes) if plan.machine else None,
         "hourly_usd": offer.price.hourly_usd if offer else None,
         "price_source": offer.price.source if offer else None,
         "expected_boots": estimate.boots if offer else 0,
@@ -83,10 +84,14 @@ def _search(plan: RunPlan) -> str:
     return how + goals[search.goal]
 
 
-def _machine(plan: RunPlan) -> list[tuple[str, str]]:
-    host, allowed = (plan.machine.host, plan.machine.allowed_changes) if plan.machine else ("", ())
-    changes = f"{', '.join(allowed)}; undone at the end" if allowed else "none"
-    return [("Host", f"{host}, an existing machine"), ("Changes", changes)]
+def _machine(machine: MachineSettings) -> list[tuple[str, str]]:
+    changes = "none to its system"
+    if allowed := ", ".join(machine.allowed_changes):
+        changes = f"{allowed}; only while its GPUs are idle, and put back at the end"
+    return [
+        ("Host", f"{machine.host}, an existing machine, as {machine.user}"),
+        ("Changes", changes),
+    ]
 
 
 def _hosts(plan: RunPlan) -> list[tuple[str, str]]:

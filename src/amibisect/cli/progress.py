@@ -6,6 +6,7 @@ from collections.abc import Callable
 from amibisect.cli.output import tell
 from amibisect.core.trial import Trial
 from amibisect.core.units import format_duration, format_usd
+from amibisect.runners.machine.changes import CHANGES
 from amibisect.store import events
 from amibisect.store.open_run import OpenRun
 from amibisect.store.state import RunState
@@ -26,8 +27,9 @@ class Progress:
         run.listeners.append(self._heard)
 
     def heartbeat(self) -> None:
+        waiting = "waits for the machine" if self._state.plan.machine else "is booting"
         doing = [
-            f"{(host.running or host).order.point} {'is running' if host.running else 'is booting'}"
+            f"{(host.running or host).order.point} {'is running' if host.running else waiting}"
             for host in self._state.live_hosts
         ]
         summary = ", ".join(doing) if len(doing) <= 3 else f"{len(doing)} hosts are at work"
@@ -53,6 +55,12 @@ class Progress:
                 record = self._state.hosts[host]
                 zone = f" in {record.placement.zone}" if record.placement else ""
                 self._say(record.order.point, f"launched {instance_id}{zone}")
+            case events.MachineAwaited(holder):
+                self._say("", f"waiting for run {holder} to finish with the machine")
+            case events.MachineChanged(change):
+                self._say("", f"the GPUs are idle; about to {CHANGES[change]}")
+            case events.MachineReturned(left=()):
+                self._say("", "the machine is put back, with none of the run's files left")
             case events.TrialFinished(trial):
                 self._say(trial.order.point, self._outcome(trial))
                 if comment := self._comment(self._state, trial):

@@ -65,7 +65,7 @@ Host = Annotated[
 ]
 Allow = Annotated[
     list[str] | None,
-    _range("--allow", "CHANGE", "A change that --host may undergo. Repeatable."),
+    _range("--allow", "CHANGE", "Let --host undergo: driver, reboot, daemon-reload or runtime."),
 ]
 
 _reproducer = _under("The reproducer")

@@ -48,6 +48,8 @@ class MachineSettings:
 
     host: str  # USER@HOST or local
     allowed_changes: tuple[str, ...] = ()
+    sudo: bool = False  # used only if the plan may need root
+    user: str | None = None  # whom the trials run as
 
 
 @dataclass(frozen=True)
@@ -112,6 +114,12 @@ class RunPlan:
     cluster: str | None = None  # the EKS cluster that hosts join
     redact: tuple[str, ...] = ()  # the user's own patterns, applied to all that is shared
     simulation: str | None = None  # describes the invented fault of a simulated run
+
+    @property
+    def on_one_boot(self) -> bool:
+        """Whether the trials share a boot, so that a new host tells no more than a repeat."""
+        reboots = self.axis == "driver" or any(each.reboot_after_setup for each in self.reproducers)
+        return self.machine is not None and not reboots
 
     def reproducer(self, name: str) -> Reproducer:
         return next(each for each in self.reproducers if each.name == name)

@@ -48,6 +48,7 @@ class Stop:
     versions: tuple[Version | None, ...] = ()  # in the order of VERSION_COLUMNS
     ready: float | None = None  # the median seconds from boot until the GPUs were ready
     points: int = 1
+    launched: bool = True  # False on an existing machine, where boots are not counted
 
     def count(self, outcome: Outcome) -> int:
         return sum(mark.outcome is outcome for boot in self.boots for mark in boot)
@@ -67,7 +68,7 @@ class Stop:
             return "not tested" if self.points == 1 else f"{self.points} not tested"
         text = ", ".join(f"{self.count(each)} {each}" for each in Outcome if self.count(each))
         marks = [mark for boot in self.boots for mark in boot]
-        if len(marks) > 1:
+        if len(marks) > 1 and self.launched:
             text += f" on {counted(len(self.boots), 'boot')}"
         reused = sum(mark.reused for mark in marks)
         return f"{text} ({reused} reused)" if reused else text
@@ -91,6 +92,7 @@ def stops_of(
                 _boots(own),
                 probabilities.get(index),
                 versions=tuple(_version(name, point, own) for name in VERSION_COLUMNS),
+                launched=point.target.image is not None,
                 ready=median(filter(None, ready)) if any(ready) else None,
             )
         )

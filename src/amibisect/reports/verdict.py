@@ -76,7 +76,8 @@ def _record(stop: Stop) -> str:
     judging = (Outcome.PASS, Outcome.FAIL)
     boots = sum(any(mark.outcome in judging for mark in boot) for boot in stop.boots)
     result = f"failed {failed}" if failed else f"passed {passed}"
-    return f"{result} of {failed + passed} runs, on {counted(boots, 'boot')}"
+    where = f", on {counted(boots, 'boot')}" if stop.launched else ""
+    return f"{result} of {failed + passed} runs{where}"
 
 
 class _Wording:
@@ -151,8 +152,9 @@ class _Wording:
         if self._total(Outcome.FAIL):
             details = [f"{self._total(Outcome.FAIL)} of {self._effort()} failed, too few to count."]
         if missed := self.conclusion.missed_rate:
+            unit = "runs" if self.plan.on_one_boot else "boots"
             details.append(
-                f"A failure on fewer than {missed:.0%} of boots could have been missed; "
+                f"A failure on fewer than {missed:.0%} of {unit} could have been missed; "
                 "--rarest looks for rarer ones."
             )
         details.append(f"Not tested: {'; '.join(untested_conditions(self.state))}.")
@@ -236,10 +238,16 @@ class _Wording:
                 f"--sweep tests every {self.noun} and lists each transition."
             )
         if conclusion.flakiness and any(stop.state == "mixed" for stop in self.stops):
-            varies = "boot to boot" if conclusion.flakiness == "per-boot" else "run to run"
+            per_boot = conclusion.flakiness == "per-boot" and not self.plan.on_one_boot
+            varies = "boot to boot" if per_boot else "run to run"
             yield f"The failure is intermittent, and varies from {varies}{self._rates()}."
         if self.plan.search.deterministic and conclusion.status is not Status.STOPPED:
             yield "This assumes that the failure shows on every run (--deterministic)."
+        if self.plan.on_one_boot and self.trials:
+            yield (
+                "All runs shared one boot of one machine, so a failure that comes with some boots "
+                "or machines only could be missed."
+            )
         others = [each for each in self.trials if each.result.cause is Cause.OTHER_FAILURE]
         if others:
             where = listed(list(dict.fromkeys(each.order.point for each in others)))

@@ -45,7 +45,7 @@ class TrialRunner:
         result = self._result(seat, trial_id, earlier, folder)
         seat.clock.check()  # ending the host may be what caused this result
         host = self._state.hosts.get(seat.host)
-        if host and host.reached_at and not earlier:
+        if host and host.launch and host.reached_at and not earlier:
             boot = host.reached_at - host.requested_at
             result = replace(result, timings=replace(result.timings, boot=boot))
         trial = Trial(

@@ -45,6 +45,32 @@ class HostLaunched:
 
 
 @dataclass(frozen=True)
+class HostBorrowed:
+    """An existing machine serves as this host, which costs nothing and is no boot."""
+
+    host: str
+    order: Order
+
+
+@dataclass(frozen=True)
+class MachineAwaited:
+    holder: str  # the run whose turn it is
+
+
+@dataclass(frozen=True)
+class MachineChanged:
+    """Written before the change."""
+
+    change: str  # as --allow names it
+    job: str
+
+
+@dataclass(frozen=True)
+class MachineReturned:
+    left: tuple[str, ...]  # a sentence for each thing that is not as it was
+
+
+@dataclass(frozen=True)
 class HostReached:
     host: str
 
@@ -107,6 +133,10 @@ Event = (
     | LaunchIntended
     | LaunchRefused
     | HostLaunched
+    | HostBorrowed
+    | MachineAwaited
+    | MachineChanged
+    | MachineReturned
     | HostReached
     | DeadlineMoved
     | HostKept

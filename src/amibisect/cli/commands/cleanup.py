@@ -45,7 +45,8 @@ def cleanup(
     """Remove what runs left behind.
 
     Finds instances, volumes, key pairs and security groups by their tags, and takes those that
-    have expired. Exits with 4 if anything may remain.
+    have expired. For a run with --host, --run puts the machine back.
+    Exits with 4 if anything may remain.
     """
     from amibisect.runners.account.leftovers import Cleaned, enabled_regions, remove, survey
 
@@ -53,6 +54,11 @@ def cleanup(
         raise UsageError("--run is empty.", "Give a run's id, or leave it out.")
     environment = environment_of(context)
     plan = _stored_plan(environment, store, run, region, profile) if run else None
+    if plan and plan.machine:
+        from amibisect.cli.returning import return_machine
+
+        runs = environment.store(store, region, profile)
+        raise typer.Exit(return_machine(runs, plan.run, plan.machine, dry_run, yes, as_json))
     run = plan.run if plan else run
     aws = _connect(environment, plan, region, profile, all_regions)
     regions = enabled_regions(aws) if all_regions else [aws]

@@ -2,7 +2,6 @@
 
 import os
 import re
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -60,10 +59,9 @@ def inspect(
     expected_gpus = None
     if instance is not None:
         snapshot, expected_gpus = _read_instance(environment, instance, region, profile)
-    elif over_ssh:
-        snapshot = _read_over_ssh(environment, str(host), ssh_key, ssh_known_hosts)
     else:
-        snapshot = _read_this_machine(environment)
+        machine = "local" if host is None else host
+        snapshot = _read_machine(environment, machine, ssh_key, ssh_known_hosts)
     if save:
         _save(snapshot, save)
 
@@ -92,30 +90,18 @@ def _read_instance(
     return take_snapshot(transport, environment.clock, remedy), expected_gpus
 
 
-def _read_over_ssh(
+def _read_machine(
     environment: Environment, host: str, key_file: str | None, known_hosts: str | None
 ) -> "Snapshot":
-    from dataclasses import replace
-
+    from amibisect.core.plan import SshSettings
     from amibisect.runners.inspection import take_snapshot
-    from amibisect.runners.transports.ssh import SshTransport
-    from amibisect.runners.transports.ssh_route import parse_destination
+    from amibisect.runners.machine.access import LOCAL, LOGIN_REMEDY, transport_to
 
-    endpoint = replace(parse_destination(host), key_file=key_file, known_hosts=known_hosts)
-    transport = SshTransport(endpoint, environment.clock)
-    tell(f"Reading {host} over SSH")
-    return take_snapshot(transport, environment.clock, "Check that ssh logs in there with a key.")
-
-
-def _read_this_machine(environment: Environment) -> "Snapshot":
-    from amibisect.runners.inspection import take_snapshot
-    from amibisect.runners.transports.local import LocalTransport
-
-    if sys.platform != "linux":
-        raise UsageError(
-            "Only Linux hosts can be inspected.", "Name one with --host or --instance."
-        )
-    return take_snapshot(LocalTransport(environment.clock), environment.clock, "")
+    ssh = SshSettings(key_file=key_file, known_hosts=known_hosts)
+    transport = transport_to(host, ssh, environment.clock, sudo=True)
+    if host != LOCAL:
+        tell(f"Reading {host} over SSH")
+    return take_snapshot(transport, environment.clock, LOGIN_REMEDY)
 
 
 def _save(snapshot: "Snapshot", path: Path) -> None:

@@ -152,7 +152,7 @@ def run(
         axes=parse_axes(over, drivers or (), containers or ()),
         search=SearchSettings(goal, deterministic, confidence, rarest),
         launch=launch,
-        machine=MachineSettings(host, tuple(allow or ())) if host else None,
+        machine=MachineSettings(host, tuple(allow or ())) if host is not None else None,
         region=region,
         profile=profile,
         price=price,

@@ -38,7 +38,12 @@ def runs(
     for run, entry in zip(stored, entries, strict=True):
         if run.notice and entry["status"] != "running":
             tell(f"Note: {run.notice}")
-        if entry["live_hosts"] and entry["status"] != "running":
+        if entry["holds_machine"] and entry["status"] != "running":
+            tell(
+                f"Warning: {entry['run']} has not put its machine back. `amibisect resume "
+                f"{entry['run']}` goes on; `amibisect cleanup --run {entry['run']}` puts it back."
+            )
+        elif entry["live_hosts"] and entry["status"] != "running":
             tell(
                 f"Warning: {entry['run']} may still have hosts running. `amibisect resume "
                 f"{entry['run']}` takes them over; `amibisect cleanup --run {entry['run']}` "
@@ -47,6 +52,8 @@ def runs(
 
 
 def _entry(run: "StoredRun", now: float) -> dict[str, Any]:
+    from amibisect.store.state import SUMMARY
+
     state, plan = run.state, run.state.plan
     culprit = state.conclusion.first_bad if state.conclusion else None
     labels = [point.label for point in plan.points]
@@ -56,9 +63,12 @@ def _entry(run: "StoredRun", now: float) -> dict[str, Any]:
         "simulated": plan.simulation is not None,
         "started": format_instant(plan.created_at),
         "status": "running" if run.in_use else state.status,
-        "subject": f"{labels[0]}..{labels[-1]}" if labels else plan.kind,
+        "subject": f"{labels[0]}..{labels[-1]}" if plan.kind == "bisection" else plan.command[-1],
+        "summary": state.records.get(SUMMARY),
         "first_bad": None if culprit is None else labels[culprit],
         "trials": len(state.trials),
+        "host": plan.machine.host if plan.machine else None,
+        "holds_machine": state.holds_machine,
         "boots": state.boots,
         "cost_usd": round(state.cost(now), 2),
         "live_hosts": sum(host.deadline > now for host in state.live_hosts),
@@ -69,9 +79,9 @@ def _row(entry: dict[str, Any]) -> list[str]:
     return [
         entry["run"],
         entry["status"] + (" (simulated)" if entry["simulated"] else ""),
-        entry["first_bad"] or "-",
+        entry["first_bad"] or entry["summary"] or "-",
         entry["subject"],
         str(entry["trials"]),
-        str(entry["boots"]),
-        format_usd(entry["cost_usd"]),
+        "-" if entry["host"] else str(entry["boots"]),
+        "-" if entry["host"] else format_usd(entry["cost_usd"]),
     ]

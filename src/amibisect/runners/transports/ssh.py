@@ -33,13 +33,13 @@ class SshTransport:
 
     limits = STREAM_LIMITS
 
-    def __init__(self, endpoint: SshEndpoint, clock: Clock) -> None:
+    def __init__(self, endpoint: SshEndpoint, clock: Clock, *, sudo: bool = True) -> None:
         self._route = route_to(endpoint)
         self._clock = clock
         self._lock = threading.Lock()
         self._resources = ExitStack()
         self._connection: paramiko.Transport | None = None
-        self._shell: str | None = None
+        self._shell = None if sudo else _AS_USER
         self.last_problem = ""
 
     def reachable(self) -> bool:

@@ -1,0 +1,1 @@
+"""A machine that already exists, where someone's work may be running."""

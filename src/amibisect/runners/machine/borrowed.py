@@ -1,0 +1,120 @@
+"""The provider for an existing machine. Each of the run's hosts is a visit to it, for one value."""
+
+import secrets
+from contextlib import closing, suppress
+
+from amibisect.core.clock import Clock
+from amibisect.core.errors import AmibisectError
+from amibisect.core.plan import MachineSettings
+from amibisect.core.trial import Cause, Order
+from amibisect.runners.machine.changes import DRIVER, RUNTIME
+from amibisect.runners.machine.guarded import GuardedRemote, MachineLost
+from amibisect.runners.perform import clean_up
+from amibisect.runners.preparation import undo
+from amibisect.runners.provider import NotEnded
+from amibisect.runners.remote import Remote
+from amibisect.store import events
+from amibisect.store.open_run import OpenRun
+
+_PATIENCE_AT_THE_END = 30.0  # signals are deferred by then, so a wait cannot be cut short
+_STILL_CHANGED = {
+    DRIVER: "The driver's packages may not be the original ones.",
+    RUNTIME: "The container runtime may not be set up as it was.",
+}
+
+
+class BorrowedMachine:
+    def __init__(self, run: OpenRun, machine: MachineSettings) -> None:
+        self._run, self._state, self._machine = run, run.state, machine
+        self._remotes: dict[str, GuardedRemote] = {}
+
+    def recover(self) -> None:
+        """A trial that was left running is joined by its job's name."""
+
+    def obtain(self, host: str, order: Order, seconds: float, clock: Clock) -> None:
+        if host not in self._state.hosts:
+            self._run.append(events.HostBorrowed(host, order))
+
+    def connect(self, host: str, clock: Clock) -> Remote:
+        patience = self._state.plan.launch.boot_timeout
+        self._remotes[host] = GuardedRemote(self._run, self._machine, clock, patience)
+        return self._remotes[host]
+
+    def allow(self, host: str, remote: Remote, seconds: float) -> None:
+        guarded, record = self._remotes[host], self._state.hosts[host]
+        guarded.take_turn()
+        if not (record.running or record.last_trial):
+            guarded.stop_jobs()
+            if self._would_share_a_boot(record.order):
+                guarded.reboot(f"{self._state.plan.run}-{host}.boot")
+
+    def check_present(self, host: str) -> None:
+        self._remotes[host].require_same_boot()
+
+    def console(self, host: str) -> str | None:
+        return None
+
+    def keep(self, host: str, remote: Remote, seconds: float) -> None:
+        """The machine stays in any case."""
+
+    def release(self, host: str) -> None:
+        if remote := self._remotes.pop(host, None):
+            remote.close()
+        if host in self._state.hosts and self._state.hosts[host].ended_at is None:
+            self._run.append(events.HostEnded(host, self._run.clock.now()))
+
+    def close(self) -> None:
+        for host in self._state.live_hosts:
+            with suppress(AmibisectError):  # a full disk here must not keep the machine changed
+                self.release(host.id)
+        if not self._state.holds_machine:
+            return
+        left = self._give_back()
+        with suppress(AmibisectError):
+            self._run.append(events.MachineReturned(left))
+        if left:
+            raise NotEnded(
+                "\n  ".join((f"{self._machine.host} is not as it was:", *left)),
+                f"`amibisect cleanup --run {self._state.plan.run}` tries again to put it back.",
+            )
+
+    def tidy(self) -> list[str]:
+        return []
+
+    def _would_share_a_boot(self, order: Order) -> bool:
+        """A search over drivers counts each visit as a boot, but only another driver brings one."""
+        plan = self._state.plan
+        if plan.on_one_boot or plan.reproducer(order.check).reboot_after_setup:
+            return False
+        ran = [each for each in self._state.trials if each.result.cause is not Cause.PREPARATION]
+        return bool(ran) and ran[-1].order.target.driver == order.target.driver
+
+    def _give_back(self) -> tuple[str, ...]:
+        """A sentence for each thing that is not as it was."""
+        run = self._state.plan.run
+        key = f"{run}-end-{secrets.token_hex(3)}"
+        not_undone: tuple[str, ...] = self._possibly_changed()
+        try:
+            remote = GuardedRemote(self._run, self._machine, self._run.clock, _PATIENCE_AT_THE_END)
+            with closing(remote):
+                remote.stop_jobs()
+                if self._state.machine_changes:
+                    remote.take_turn()
+                clean_up(remote, run, key)
+                not_undone = self._undo(remote, key)
+                left = remote.ask("leave", *(["changed"] if not_undone else []))["left"]
+        except AmibisectError as error:
+            return (error.cause, *not_undone, "The run's files and processes may still be there.")
+        return (*not_undone, *(f"{path} could not be removed." for path in left))
+
+    def _undo(self, remote: GuardedRemote, key: str) -> tuple[str, ...]:
+        try:
+            return undo(remote, key) if DRIVER in self._machine.allowed_changes else ()
+        except MachineLost:
+            raise
+        except AmibisectError as error:
+            return (error.cause, *self._possibly_changed())
+
+    def _possibly_changed(self) -> tuple[str, ...]:
+        made = {each.change for each in self._state.machine_changes}
+        return tuple(text for change, text in _STILL_CHANGED.items() if change in made)
