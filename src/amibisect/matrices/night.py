@@ -19,6 +19,7 @@ class CellResult:
     unconfirmed: bool = False  # a new failure that no second host got to try
     known: KnownFailure | None = None
     previous: Tested | None = None  # what it was compared with
+    last_pass: Tested | None = None  # on earlier nights, the newest older release that passed
     bisection: str | None = None  # the run that looked for its cause
     note: str | None = None  # such as why a new failure was not bisected
 

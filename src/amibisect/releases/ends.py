@@ -57,6 +57,11 @@ def resolve_one(aws: Aws, query: ImageQuery, typed: str) -> Image:
     return images[places[0]]
 
 
+def pick(images: Sequence[Image], typed: str, where: str) -> Image:
+    """From a list that is at hand. `where` describes it, for messages."""
+    return images[_place(read_typed(typed), images, where)]
+
+
 def _locate(aws: Aws, query: ImageQuery, texts: Sequence[str]) -> tuple[list[Image], list[int]]:
     ends = [read_typed(text) for text in texts]
     if query.own_images:

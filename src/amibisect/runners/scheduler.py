@@ -181,7 +181,7 @@ class Scheduler:
         try:
             trial = work.trial.result()
         except AmibisectError as error:
-            if _stops_every_trial(error):
+            if stops_every_trial(error):
                 raise
             self._end(work.seat)
             if isinstance(error, NoRoom) and work.had_company:
@@ -196,6 +196,6 @@ class Scheduler:
             self._end(work.seat)
 
 
-def _stops_every_trial(error: AmibisectError) -> bool:
+def stops_every_trial(error: AmibisectError) -> bool:
     signed_out = isinstance(error, AwsError) and error.signed_out
     return signed_out or isinstance(error, DiskFull | NothingReachable | NotEnded)

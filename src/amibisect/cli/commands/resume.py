@@ -42,6 +42,11 @@ def resume(
     presentation.check()
     runs = environment.store(store, region, profile)
     with runs.open(name) as run:
+        if run.state.plan.kind == "matrix":
+            from amibisect.cli.matrix_running import continue_night
+
+            reopen(run, environment, profile, budget, ask=not yes)
+            raise typer.Exit(continue_night(run, runs, environment, store, presentation, profile))
         provider = reopen(run, environment, profile, budget, ask=has_work_left(run) and not yes)
         code = continue_bisection(run, runs, provider, environment, store, presentation)
     raise typer.Exit(code)

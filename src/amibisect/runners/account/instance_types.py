@@ -18,9 +18,13 @@ class TypeFacts:
     spot: bool  # whether it is sold as Spot
 
 
+def check_instance_type(name: str) -> None:
+    if not re.fullmatch(r"[a-z][a-z0-9-]*\.[a-z0-9-]+", name):
+        raise UsageError(f"{name!r} is not an instance type.", "Write it as g5.xlarge.")
+
+
 def describe_type(aws: Aws, instance_type: str) -> TypeFacts:
-    if not re.fullmatch(r"[a-z][a-z0-9-]*\.[a-z0-9-]+", instance_type):
-        raise UsageError(f"{instance_type!r} is not an instance type.", "Write it as g5.xlarge.")
+    check_instance_type(instance_type)
     try:
         found = aws.call("ec2", "DescribeInstanceTypes", InstanceTypes=[instance_type])
     except AwsError as error:

@@ -1,0 +1,104 @@
+"""`amibisect matrix`: write, price and run a matrix file."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from amibisect.cli import options as shared
+from amibisect.cli import run_options as flag
+from amibisect.cli.environment import environment_of
+from amibisect.cli.output import show
+
+matrix = typer.Typer(
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    help="Test every combination of releases, instance types, drivers and containers.",
+)
+
+DEFAULT_FILE = Path("matrix.yaml")
+
+File = Annotated[Path, Argument(metavar="[FILE]", help="The matrix file.")]
+Budget = Annotated[
+    float | None, Option("--budget", metavar="USD", help="In place of the file's budget.")
+]
+Fresh = Annotated[bool, Option("--fresh", help="Reuse no result of an earlier night.")]
+Via = Annotated[
+    flag.Via | None, Option("--via", metavar="ssm|ssh", help="In place of the file's setting.")
+]
+RunId = Annotated[
+    str | None,
+    Option("--run-id", metavar="ID", help="Name the run, for a later `cleanup --run ID`."),
+]
+
+
+def register(app: typer.Typer) -> None:
+    app.add_typer(matrix, name="matrix")
+
+
+@matrix.command()
+def init(file: File = DEFAULT_FILE) -> None:
+    """Write a commented matrix file to start from. It never replaces a file."""
+    from amibisect.matrices.starter import write_starter
+
+    schema = write_starter(file)
+    show(f"Wrote {file}, and {schema} for your editor. Next: amibisect matrix plan {file}")
+
+
+@matrix.command()
+def plan(
+    context: typer.Context,
+    file: File = DEFAULT_FILE,
+    budget: Budget = None,
+    fresh: Fresh = False,
+    region: shared.Region = None,
+    profile: shared.Profile = None,
+    as_json: shared.AsJson = False,
+    store: shared.StoreLocation = None,
+) -> None:
+    """List the cells, the launches and the cost. It launches nothing, and needs no account."""
+    from amibisect.cli.matrix_planning import matrix_of, show_plan
+
+    loaded = matrix_of(file, budget, fresh, region=region, profile=profile)
+    show_plan(environment_of(context), loaded, store, as_json=as_json)
+
+
+@matrix.command()
+def run(
+    context: typer.Context,
+    file: File = DEFAULT_FILE,
+    budget: Budget = None,
+    fresh: Fresh = False,
+    run_id: RunId = None,
+    region: shared.Region = None,
+    profile: shared.Profile = None,
+    instance_profile: flag.InstanceProfile = None,
+    via: Via = None,
+    yes: shared.Yes = False,
+    as_json: shared.AsJson = False,
+    out: shared.Out = None,
+    store: shared.StoreLocation = None,
+    redact: shared.Redact = None,
+    no_redact: shared.NoRedact = False,
+) -> None:
+    """Run the cells that have no recent result, and bisect new failures.
+
+    Exit code 1 means a new failure, or else 4 that some cells could not be run.
+    """
+    from amibisect.cli.matrix_planning import matrix_of
+    from amibisect.cli.matrix_running import start_night
+    from amibisect.cli.results import Presentation
+
+    presentation = Presentation(as_json, out, not no_redact, tuple(redact or ()))
+    loaded = matrix_of(
+        file,
+        budget,
+        fresh,
+        region=region,
+        profile=profile,
+        instance_profile=instance_profile,
+        via=via and via.value,
+    )
+    environment = environment_of(context)
+    raise typer.Exit(start_night(environment, loaded, run_id, store, presentation, yes=yes))

@@ -1,0 +1,122 @@
+"""The images that a matrix's sources stand for, from EC2 or else from the release notes."""
+
+from dataclasses import replace
+
+from amibisect.core.aws import Aws
+from amibisect.core.errors import UsageError
+from amibisect.core.target import Image
+from amibisect.matrices.cells import series_label
+from amibisect.matrices.hardware import usual_architecture
+from amibisect.matrices.keys import in_file_terms
+from amibisect.matrices.matrix import LISTED, Source
+from amibisect.matrices.schema import AmiKeys
+from amibisect.releases.discovery import images_with_ids, list_images, missing_image
+from amibisect.releases.ec2_images import images_by_id
+from amibisect.releases.ends import pick
+from amibisect.releases.families import ARCHITECTURES, series_of
+from amibisect.releases.notes import Notes
+from amibisect.releases.query import ImageQuery
+from amibisect.runners.account.instance_types import describe_type
+
+
+class Catalog:
+    """Without `aws`, images have no ids."""
+
+    def __init__(self, aws: Aws | None, notes: Notes) -> None:
+        self._aws, self.notes = aws, notes
+        self.series: dict[str, list[Image]] = {}  # every list that was seen, oldest first
+        self._lists: dict[ImageQuery, list[Image] | UsageError] = {}
+        self._by_ids: dict[Source, list[Image]] = {}
+        self._architectures: dict[str, str] = {}
+
+    def architecture(self, instance_type: str) -> str:
+        if self._aws is None:
+            return usual_architecture(instance_type)
+        if instance_type not in self._architectures:
+            facts = describe_type(self._aws, instance_type)
+            self._architectures[instance_type] = facts.architecture
+        return self._architectures[instance_type]
+
+    def images(self, source: Source, architecture: str) -> list[Image]:
+        """Oldest first. Where none is built for `architecture`, the other one's stands in."""
+        order = sorted(ARCHITECTURES, key=lambda each: each != architecture)
+        try:
+            if source.family == LISTED:
+                return self._listed(source)
+            found = [
+                self._list(source, each) for each in order if source.architecture in (None, each)
+            ]
+            lists = [each for each in found if isinstance(each, list)]
+            if not lists:
+                raise next(each for each in found if isinstance(each, UsageError))
+            if not source.releases:
+                return lists[0][-source.latest :]
+            return [_first_with(lists, typed, source) for typed in source.releases]
+        except UsageError as error:
+            remedy = in_file_terms(error.remedy, AmiKeys)
+            raise UsageError(f"{source.place}: {error.cause}", remedy) from error
+
+    def _list(self, source: Source, architecture: str) -> list[Image] | UsageError:
+        query = replace(source.query, architecture=architecture)
+        if query not in self._lists:
+            try:
+                images = list_images(self._aws, query) if self._aws else self._noted(query)
+                self._lists[query] = images
+                self.series[series_label(source.family, query.k8s, architecture)] = images
+            except UsageError as error:
+                self._lists[query] = error
+        return self._lists[query]
+
+    def _noted(self, query: ImageQuery) -> list[Image]:
+        if query.family is None:
+            raise _needs_account(f"the images named {query.name!r}")
+        series = series_of(query.family, query.k8s, query.architecture)
+        releases = self.notes.releases(series.family.name, series.k8s, series.architecture)
+        if not releases:
+            raise _needs_account(str(series))
+        return [
+            Image(
+                each.label,
+                "",
+                each.name,
+                "",
+                query.architecture,
+                family=query.family,
+                k8s=query.k8s,
+            )
+            for each in releases
+        ]
+
+    def _listed(self, source: Source) -> list[Image]:
+        if self._aws is None:
+            raise _needs_account("AMI ids")
+        if source not in self._by_ids:
+            found = images_by_id(self._aws, source.releases)
+            if missing := [each for each in source.releases if each not in found]:
+                raise missing_image(self._aws, ", ".join(missing))
+            self._by_ids[source] = []
+            for architecture in ARCHITECTURES:
+                ids = [each for each in source.releases if found[each].architecture == architecture]
+                images = images_with_ids(self._aws, ids, architecture) if ids else []
+                known = self.series.setdefault(series_label(LISTED, None, architecture), [])
+                known += [image for image in images if image not in known]
+                self._by_ids[source] += images
+        return self._by_ids[source]
+
+
+def _first_with(lists: list[list[Image]], typed: str, source: Source) -> Image:
+    where = " for Kubernetes ".join(filter(None, (source.family, source.query.k8s)))
+    errors = []
+    for images in lists:
+        try:
+            return pick(images, typed, where if images[0].image_id else f"the notes on {where}")
+        except UsageError as error:
+            errors.append(error)
+    raise errors[0]
+
+
+def _needs_account(what: str) -> UsageError:
+    return UsageError(
+        f"The release notes do not cover {what}, and EC2 cannot be asked.",
+        "Check the spelling, or sign in to AWS and set a region.",
+    )

@@ -1,0 +1,88 @@
+"""What a night is likely to cost, and how long it takes."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from amibisect.bisect.estimate import TYPICAL_BOOT, TYPICAL_RUN
+from amibisect.core.plan import Offer, RunPlan
+from amibisect.core.units import HOUR
+from amibisect.matrices.planning import Planned
+from amibisect.runners.budget import first_lifetime, reservation
+from amibisect.runners.perform import time_allowed
+
+_BOOTS_IN_A_BISECTION = 8
+
+
+@dataclass(frozen=True)
+class Launch:
+    instance_type: str
+    offer: Offer | None  # None if its price is unknown
+    seconds: float
+    longest_seconds: float
+    held_usd: float  # what the budget must have free for it to start
+
+    @property
+    def usd(self) -> float:
+        return self.seconds * self.offer.price.hourly_usd / HOUR if self.offer else 0.0
+
+
+@dataclass(frozen=True)
+class Estimate:
+    launches: tuple[Launch, ...]
+    expected_usd: float
+    expected_seconds: float
+    longest_seconds: float  # if every check reaches its timeout, and a bisection follows
+
+
+def estimate(planned: Planned) -> Estimate:
+    plan = planned.plan
+    launches = _launches(planned)
+    longest = max((each.longest_seconds for each in launches), default=0.0)
+    following = 1 + _BOOTS_IN_A_BISECTION if planned.sheet.bisect else 1
+    slowest = _duration(launches, plan, lambda each: each.longest_seconds) + following * longest
+    if prices := [each.offer.price.hourly_usd for each in launches if each.offer]:
+        slowest = min(slowest, plan.budget / min(prices) * HOUR) + plan.launch.wait_for_capacity
+    return Estimate(
+        launches=tuple(launches),
+        expected_usd=sum(each.usd for each in launches),
+        expected_seconds=_duration(launches, plan, lambda each: each.seconds),
+        longest_seconds=slowest,
+    )
+
+
+def _launches(planned: Planned) -> list[Launch]:
+    plan = planned.plan
+    targets = {point.label: point.target for point in plan.points}
+    boots = defaultdict(list)
+    for cell in planned.sheet.cells:
+        if cell.needs_trial:
+            boots[cell.point, cell.own_host and cell.axes.check].append(cell)
+    launches = []
+    for cells in boots.values():
+        target, instance_type = targets[cells[0].point], cells[0].axes.instance_type
+        checks = [plan.reproducer(cell.axes.check) for cell in cells]
+        allowed = [time_allowed(target, check, True) for check in checks]
+        runs = [
+            (cell.previous and cell.previous.seconds) or min(check.timeout, TYPICAL_RUN)
+            for cell, check in zip(cells, checks, strict=True)
+        ]
+        offer = plan.offers.get(instance_type)
+        hourly = offer.price.hourly_usd if offer else 0.0
+        held = reservation(hourly, first_lifetime(plan.launch, allowed[0]))
+        longest = first_lifetime(plan.launch, sum(allowed))
+        launches.append(Launch(instance_type, offer, TYPICAL_BOOT + sum(runs), longest, held))
+    return launches
+
+
+def _duration(launches: list[Launch], plan: RunPlan, seconds: Callable[[Launch], float]) -> float:
+    """Set by whichever runs out first: hosts at once, the budget that they hold, or a quota."""
+    loads: dict[str | None, float] = defaultdict(float)
+    for each in launches:
+        loads["hosts"] += seconds(each) / plan.parallel
+        if each.held_usd:
+            loads["budget"] += seconds(each) / max(plan.budget // each.held_usd, 1)
+        if each.offer and each.offer.quota_vcpus is not None:
+            room = max(each.offer.quota_vcpus // each.offer.vcpus, 1)
+            loads[each.offer.quota_code] += seconds(each) / room
+    return max([0.0, *loads.values(), *map(seconds, launches)])

@@ -1,0 +1,114 @@
+"""From a matrix's axes to its cells and their targets."""
+
+import itertools
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+
+from amibisect.core.errors import UsageError
+from amibisect.core.plan import Point
+from amibisect.core.target import Image, Target
+from amibisect.matrices.catalog import Catalog
+from amibisect.matrices.cells import Axes, Cell, Line, env_label
+from amibisect.matrices.hardware import why_impossible
+from amibisect.matrices.matrix import Container, Grid, Matrix
+from amibisect.releases.points import published_for
+from amibisect.runners.preparation.container_arguments import is_about_the_host
+
+
+@dataclass(frozen=True)
+class _Combination:
+    axes: Axes
+    image: Image
+    container: Container | None
+
+
+def expand(
+    matrix: Matrix, catalog: Catalog, pin: Callable[[str], str]
+) -> tuple[list[Cell], list[Point]]:
+    """Newest releases first. `pin` gives the reference by which hosts pull a container."""
+    chosen: dict[tuple[Line, str], _Combination] = {}
+    on_the_host = {each.name for each in matrix.reproducers if is_about_the_host(each)}
+    for grid in matrix.grids:
+        excluded = matrix.excluded if grid is matrix.grid else ()
+        for each in _combinations(grid, catalog, on_the_host):
+            if not any(selector.matches(each.axes) for selector in excluded):
+                chosen.setdefault((each.axes.line, each.image.name), each)
+    if not chosen:
+        raise UsageError(f"{matrix.path} excludes every cell.", "Narrow an entry under exclude.")
+    ages = {
+        image.name: len(images) - index
+        for images in catalog.series.values()
+        for index, image in enumerate(images)
+    }
+    ordered = sorted(chosen.values(), key=lambda each: ages[each.image.name])
+    if all(each.image.family for each in ordered):  # their labels are dates
+        ordered.sort(key=lambda each: each.axes.release, reverse=True)
+    label_of = _labeller([each.axes for each in ordered])
+    cells = []
+    points: dict[str, Point] = {}
+    for each in ordered:
+        axes, label = each.axes, label_of(each.axes)
+        noted = published_for(each.image, catalog.notes) if label not in points else None
+        published: Mapping[str, str] = noted.facts if noted else {}
+        target = Target(each.image, axes.instance_type, axes.driver, axes.container, axes.env)
+        point = points.setdefault(label, Point(label, target, published))
+        impossible = why_impossible(
+            each.image,
+            axes.instance_type,
+            catalog.architecture(axes.instance_type),
+            axes.driver,
+            point.published.get("driver"),
+            each.container,
+        )
+        known = next((known for where, known in matrix.known_failures if where.matches(axes)), None)
+        cells.append(Cell(axes, label, axes.check in matrix.own_host, impossible, known=known))
+        if axes.container and not impossible:
+            points[label] = replace(point, target=replace(target, container=pin(axes.container)))
+    return cells, list(points.values())
+
+
+def _combinations(grid: Grid, catalog: Catalog, on_the_host: set[str]) -> Iterator[_Combination]:
+    """A check that is about the host runs there, whatever the container axis holds."""
+    envs = [
+        dict(zip(grid.env, each, strict=True)) for each in itertools.product(*grid.env.values())
+    ]
+    for source, instance_type in itertools.product(grid.sources, grid.instance_types):
+        images = catalog.images(source, catalog.architecture(instance_type))
+        others = itertools.product(images, grid.drivers, grid.containers, envs, grid.checks)
+        for image, driver, listed, env, check in others:
+            container = None if check in on_the_host else listed
+            axes = Axes(
+                family=source.family,
+                k8s=source.query.k8s,
+                architecture=image.architecture,
+                release=image.release,
+                image_id=image.image_id,
+                instance_type=instance_type,
+                check=check,
+                driver=driver,
+                container=container.image if container else None,
+                env=env,
+            )
+            yield _Combination(axes, image, container)
+
+
+def _labeller(cells: list[Axes]) -> Callable[[Axes], str]:
+    """A target's label leaves out what all have in common."""
+    families = {each.family for each in cells}
+    builds = {(each.instance_type, each.architecture) for each in cells}
+    crossed = len(builds) > len({instance_type for instance_type, _ in builds})
+
+    def label(axes: Axes) -> str:
+        parts = (
+            axes.release,
+            axes.family if len(families) > 1 else None,
+            axes.k8s,
+            axes.architecture if crossed else None,
+            axes.instance_type,
+            axes.driver and f"driver {axes.driver}",
+            axes.container,
+            env_label(axes.env),
+        )
+        return " ".join(filter(None, parts))
+
+    return label

@@ -1,0 +1,72 @@
+"""What a matrix's run keeps in its journal, beside its plan and its trials."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from amibisect.core.codec import from_json_value, to_json_value
+from amibisect.core.errors import UsageError
+from amibisect.core.target import Image
+from amibisect.matrices.cells import Cell, CellOutcome, Tested
+from amibisect.store import events
+from amibisect.store.open_run import OpenRun
+from amibisect.store.state import RunState
+
+_SHEET = "matrix"
+_FOLLOW_UP = "matrix-follow-up"
+
+
+@dataclass(frozen=True)
+class Sheet:
+    name: str
+    cells: tuple[Cell, ...]  # newest releases first
+    series: Mapping[str, tuple[Image, ...]]  # oldest first, as far back as a bisection may go
+    bisect: bool
+    reuse_since: float | None  # an older trial counts for nothing; None if none does
+
+
+@dataclass(frozen=True)
+class Hindrance:
+    """Why a cell was given up."""
+
+    cell: int
+    outcome: CellOutcome
+    reason: str
+
+
+@dataclass(frozen=True)
+class Inquiry:
+    """One bisection, which stands for cells that fail alike."""
+
+    run: str
+    cell: int  # the one that is bisected
+    good: Tested
+    cells: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class FollowUp:
+    hindrances: tuple[Hindrance, ...] = ()
+    inquiries: tuple[Inquiry, ...] = ()
+    notes: Mapping[int, str] = field(default_factory=dict)  # by cell
+
+
+def record(run: OpenRun, value: Sheet | FollowUp) -> None:
+    key = _SHEET if isinstance(value, Sheet) else _FOLLOW_UP
+    run.append(events.Recorded(key, to_json_value(value)))
+
+
+def sheet_of(state: RunState) -> Sheet:
+    if _SHEET not in state.records:
+        raise UsageError(
+            f"Run {state.plan.run} ended before its cells were recorded, and launched nothing.",
+            "Run the matrix again.",
+        )
+    return from_json_value(Sheet, state.records[_SHEET])
+
+
+def follow_up_of(state: RunState) -> FollowUp:
+    return from_json_value(FollowUp, state.records.get(_FOLLOW_UP, {}))
+
+
+def positions(images: Sequence[Image]) -> dict[str, int]:
+    return {image.release: index for index, image in enumerate(images)}

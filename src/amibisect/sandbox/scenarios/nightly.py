@@ -1,0 +1,59 @@
+"""Four nights of a matrix: all is well, nothing is new, a release breaks, and the next mends it."""
+
+from collections.abc import Callable
+
+from amibisect.core.units import DAY
+from amibisect.releases.table import shipped_releases
+from amibisect.sandbox.cloud import Cloud
+from amibisect.sandbox.hosts import Host, Machine
+from amibisect.sandbox.images import make_ami
+from amibisect.sandbox.scenario import Scenario, Step
+from amibisect.sandbox.scenarios import _tuner
+
+_LAST_TESTED, _FAILING, _MENDED = "v20260209", "v20260318", "v20260409"
+_SERIES = "amazon-eks-node-al2023-x86_64-nvidia-1.34-"
+_MATRIX = """\
+name: eks-gpu
+axes:
+  ami: {family: eks-al2023-nvidia, k8s: 1.34, latest: 1}
+  instance_type: [g5.xlarge, p5en.48xlarge]
+checks:
+  - cuda-kernel
+  - {name: train, script: repro.sh}
+deterministic: true
+budget: 100
+"""
+
+
+def _host(machine: Machine) -> Host:
+    mended = machine.image.release >= _MENDED
+    return _tuner.tuned_host(machine, failures=(not mended,))
+
+
+def _night(newest: str) -> Callable[[Cloud], None]:
+    """A day passes, and the releases up to `newest` are out."""
+
+    def prepare(cloud: Cloud) -> None:
+        cloud.clock.sleep(DAY)
+        for image in cloud.images.releases():
+            cloud.images.remove(image)
+        for release in shipped_releases():
+            is_out = release.label <= newest and not release.withdrawn
+            if is_out and release.name.startswith(_SERIES):
+                cloud.images.add(make_ami(release.name, packages=release.versions))
+
+    return prepare
+
+
+SCENARIO = Scenario(
+    fault=(
+        f"An invented package, {_tuner.PACKAGE}, breaks an invented workload from "
+        f"{_tuner.FIRST_BAD} until {_MENDED}. Nothing is known to be wrong with the real releases."
+    ),
+    hosts=_host,
+    files={**_tuner.FILES, "matrix.yaml": _MATRIX},
+    steps=tuple(
+        Step(("matrix", "run", "matrix.yaml", "--yes"), _night(newest))
+        for newest in (_LAST_TESTED, _LAST_TESTED, _FAILING, _MENDED)
+    ),
+)
