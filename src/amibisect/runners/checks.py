@@ -15,6 +15,7 @@ class Check:
     summary: str
     files: tuple[str, ...]  # under host/checks; the first is the one that is started
     needs_container_runtime: bool = False
+    about_the_host: bool = False  # so it cannot run in a container
     changes_system: bool = False  # needs permission on a machine that is someone's own
 
 
@@ -27,11 +28,13 @@ CHECKS: Mapping[str, Check] = {
     "fabric": Check(
         "The fabric manager matches the driver and runs, and every GPU has joined the fabric",
         ("fabric.py",),
+        about_the_host=True,
     ),
     "gpu-container": Check(
         "CUDA starts in a container, and still does after systemctl daemon-reload",
         ("gpu_container.py", "python_image.py", "in_container.py", "cuda_init.py"),
         needs_container_runtime=True,
+        about_the_host=True,
         changes_system=True,
     ),
     "cupti": Check(

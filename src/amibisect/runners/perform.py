@@ -17,6 +17,7 @@ from amibisect.runners.host_job import HostJob, JobOutput
 from amibisect.runners.judge import judge
 from amibisect.runners.observation import StepRecord, TrialRecord, number, read_record
 from amibisect.runners.preparation import preparation_seconds, prepare
+from amibisect.runners.preparation.container import Container, container_seconds, prepare_container
 from amibisect.runners.remote import REBOOT_SECONDS, Remote, folder_name
 from amibisect.runners.trial_job import Job, job_limit, patterns_of, trial_job
 
@@ -42,22 +43,28 @@ def _reproduce(remote: Remote, job: Job) -> Result:
         output = remote.run(trial_job(job, "setup", remote.collect_limit))
         earlier = read_record(output, {})
         if not earlier.set_up:
-            return _conclude(job, output, earlier)
+            return _conclude(job, output, earlier, Container(job))
         if reproducer.reboot_after_setup and earlier.setup:
             remote.reboot(f"{job.id}.reboot")
             earlier = replace(earlier, settled={})
         job = replace(job, fresh=False)
-    output = remote.run(trial_job(job, "run", remote.collect_limit), job.folder)
+    # Only now, since the setup script may install the runtime, and a reboot may stop it.
+    container = prepare_container(remote, job)
+    if container.refusal:
+        _save(job.folder, earlier, None)
+        return container.refusal
+    output = remote.run(container.enclose(trial_job(job, "run", remote.collect_limit)), job.folder)
     record = read_record(output, patterns_of(reproducer))
     record = replace(
         record, setup=record.setup or earlier.setup, settled=earlier.settled or record.settled
     )
-    return _conclude(job, output, record)
+    return _conclude(job, output, record, container)
 
 
 def time_allowed(target: Target, reproducer: Reproducer, fresh: bool) -> float:
     """The longest that `perform` can take. Even a repeat may be the first to need the setup."""
     seconds = job_limit(reproducer, "run") + _FETCH_SECONDS + preparation_seconds(target, fresh)
+    seconds += container_seconds(target, reproducer)
     seconds += sum(file.size for file in reproducer.inputs) / _SLOWEST_UPLOAD
     seconds += TRANSFER_SECONDS if reproducer.collect else 0
     if reproducer.setup and (fresh or reproducer.reboot_after_setup):
@@ -72,7 +79,7 @@ def clean_up(remote: Remote, run: str, key: str) -> None:
     remote.remove_jobs()
 
 
-def _conclude(job: Job, output: JobOutput, record: TrialRecord) -> Result:
+def _conclude(job: Job, output: JobOutput, record: TrialRecord, container: Container) -> Result:
     probes = output.folder("probes")
     snapshot = read_snapshot(probes) if "status" in probes else None
     _save(job.folder, record, snapshot)
@@ -81,7 +88,7 @@ def _conclude(job: Job, output: JobOutput, record: TrialRecord) -> Result:
         reason = f"the trial's script failed on the host (exit code {output.exit_code}): {said}"
         return Result(Outcome.ERROR, Cause.CLOUD, reason.rstrip(": "))
     result = replace(
-        judge(job.reproducer, record),
+        container.review(judge(job.reproducer, record), output),
         facts=(snapshot or Snapshot()).facts,
         timings=Timings(
             ready=number(record.settled.get("ready")),

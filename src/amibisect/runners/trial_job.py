@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -48,6 +48,7 @@ class Job:
     folder: Path  # the trial's local folder, to fill
     run: str = "run"  # keeps runs that share an existing machine apart
     expected_gpus: int | None = None
+    may_start_runtime: bool = True  # and configure it, if a container needs that
 
 
 def setup_timeout(reproducer: Reproducer) -> float:
@@ -75,11 +76,11 @@ def trial_job(job: Job, last_step: Step, collect_limit: int) -> HostJob:
     inputs = {file.path: _content(job, file) for file in reproducer.inputs}
     inputs |= check_files(reproducer.check) if reproducer.check else {}
     patterns = patterns_of(reproducer)
-    variables = _user_variables(job)
+    variables, command = invocation(job, inputs)
     files = {
-        "run/command": settings(variables, _command(reproducer, inputs)),
-        "expect": _lines(reproducer.expect_files),
-        "collect": _lines(reproducer.collect),
+        "run/command": settings(variables, command),
+        "expect": lines(reproducer.expect_files),
+        "collect": lines(reproducer.collect),
     }
     if reproducer.setup:
         files["setup/command"] = settings(variables, _start(reproducer.setup, inputs))
@@ -97,6 +98,11 @@ def trial_job(job: Job, last_step: Step, collect_limit: int) -> HostJob:
         executable_inputs={file.path for file in reproducer.inputs if file.executable},
         runs_reproducer=last_step == "run",
     )
+
+
+def invocation(job: Job, inputs: Mapping[str, bytes]) -> tuple[dict[str, str], tuple[str, ...]]:
+    """The reproducer's variables and its command."""
+    return _user_variables(job), _command(job.reproducer, inputs)
 
 
 def _job_variables(job: Job, collect_limit: int) -> dict[str, str]:
@@ -137,13 +143,13 @@ def _user_variables(job: Job) -> dict[str, str]:
     }
 
 
-def _command(reproducer: Reproducer, inputs: dict[str, bytes]) -> tuple[str, ...]:
+def _command(reproducer: Reproducer, inputs: Mapping[str, bytes]) -> tuple[str, ...]:
     if reproducer.script:
         return _start(reproducer.script, inputs)
     return check_command(reproducer.check) if reproducer.check else reproducer.command
 
 
-def _start(script: InputFile, inputs: dict[str, bytes]) -> tuple[str, ...]:
+def _start(script: InputFile, inputs: Mapping[str, bytes]) -> tuple[str, ...]:
     return (*interpreter_of(script.path, inputs[script.path]), f"./{script.path}")
 
 
@@ -157,5 +163,5 @@ def _content(job: Job, file: InputFile) -> bytes:
         ) from error
 
 
-def _lines(values: Iterable[str]) -> bytes:
+def lines(values: Iterable[str]) -> bytes:
     return "".join(f"{value}\n" for value in values).encode()

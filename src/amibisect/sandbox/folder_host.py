@@ -28,6 +28,9 @@ REAL_PROGRAMS = """
 _STAND_INS = {
     **{name: name for name in ("aws", "nvidia-smi", "python3", "rpm", "systemctl", "uname")},
     **dict.fromkeys(CANNED_PROGRAMS, "canned"),
+    "nerdctl": "engine",
+    "nvidia-ctk": "nvidia-ctk",
+    "nvidia-container-runtime": "refused",
     **dict.fromkeys(("halt", "poweroff", "reboot", "shutdown"), "power"),
     **dict.fromkeys(("apt-get", "dnf", "modprobe", "rmmod", "yum"), "refused"),
 }

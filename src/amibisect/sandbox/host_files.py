@@ -7,7 +7,7 @@ from amibisect.sandbox.calls import timestamp
 from amibisect.sandbox.hosts import Machine
 from amibisect.sandbox.manifests import SimulatedPackage, headline_versions, simulated_packages
 
-CANNED_PROGRAMS = ("dkms", "dmesg", "journalctl", "modinfo", "nv-fabricmanager", "nvidia-ctk")
+CANNED_PROGRAMS = ("dkms", "dmesg", "journalctl", "modinfo", "nv-fabricmanager")
 
 _CUDA_OF_BRANCH = {535: "12.2", 550: "12.4", 560: "12.6", 570: "12.8", 575: "12.9", 580: "13.0"}
 _PROPRIETARY_TYPES = ("g4dn.", "g5.", "g5g.")

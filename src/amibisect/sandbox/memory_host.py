@@ -10,12 +10,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from amibisect.runners.archives import pack, unpack
+from amibisect.runners.preparation.container import PREPARE_SCRIPT
 from amibisect.runners.trial_job import SCRIPT
 from amibisect.runners.wire import encode
 from amibisect.sandbox.hosts import Execution, Exit, HostFactory, Machine, Power, TimedExecution
 from amibisect.sandbox.memory_trial import (
     Act,
     Attempt,
+    container_results,
     probe_results,
     read_settings,
     step_results,
@@ -145,6 +147,8 @@ class MemoryHost:
         variables, (_, _, script, *arguments) = read_settings(files["job.env"])
         if script == SCRIPT:
             act, seconds, results = self._trial(name, files, variables, last_step=arguments[0])
+        elif script == PREPARE_SCRIPT:
+            act, seconds, results = Act(), 0.0, container_results(variables["CONTAINER_IMAGE"])
         else:
             act = self._act(name, script, variables, tuple(arguments))
             seconds = act.seconds

@@ -1,5 +1,6 @@
 """What host/trial/main.sh would leave, worked out from a description of how the reproducer acts."""
 
+import hashlib
 import json
 import shlex
 from collections.abc import Mapping
@@ -59,6 +60,16 @@ def step_results(
     files = {f"{step}/{name}-line": line.encode() for name, line in found.items()}
     files |= {f"{step}/head": output, "record": "".join(f"{line}\n" for line in record).encode()}
     return seconds, {**files, **act.files}
+
+
+def container_results(image: str) -> dict[str, bytes]:
+    """What container/prepare.sh leaves when all goes well."""
+    return {
+        ".status": b"0",
+        "record": b"engine=nerdctl\nnvidia-container-runtime=/usr/bin/nvidia-container-runtime\n",
+        "image": f"sha256:{hashlib.sha256(image.encode()).hexdigest()}".encode(),
+        "probe": b"started=yes\npython3=yes\n",
+    }
 
 
 def probe_results(machine: Machine, quirks: Quirks) -> dict[str, bytes]:

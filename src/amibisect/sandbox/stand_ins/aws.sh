@@ -1,5 +1,6 @@
 #!/bin/sh
-# Knows `aws ssm get-parameter --name NAME`, and prints the bare value.
+# Knows `aws ssm get-parameter --name NAME`, for which it prints the bare value, and ECR's login.
+[ "${1:-} ${2:-}" != 'ecr get-login-password' ] || { echo "simulated-for-${4:-}" && exit; }
 [ "${1:-} ${2:-}" = 'ssm get-parameter' ] || {
     echo "aws: the simulated one only reads parameters" >&2
     exit 252

@@ -15,6 +15,7 @@ export AMIBISECT_CACHE="$space/cache"
 . trial/secrets.sh
 . trial/artifacts.sh
 . trial/containers.sh
+[ -z "${CONTAINER_IMAGE:-}" ] || . container/trial.sh
 
 record() { echo "$1=$2" >>"$out/record"; }
 
@@ -74,7 +75,7 @@ if choose_watcher && read_secrets && set_up; then
     note_stale_files
     note_containers
     rm -f "$space/unused"
-    supervise run "$JOB_TIMEOUT"
+    if [ -n "${CONTAINER_IMAGE:-}" ]; then supervise_in_container; else supervise run "$JOB_TIMEOUT"; fi
     remove_new_containers
     check_expected_files
     collect_files

@@ -28,7 +28,7 @@ start_command() {
     # timeout makes a process group, restores the signals that a background job ignores, and is
     # the last resort should this script be killed.
     AMIBISECT_OWNER=$owner timeout -s KILL "$((${limit%.*} + 120))" \
-        sh "$job/trial/launch.sh" "$job" "$step" "$work" \
+        sh "$job/$launcher" "$job" "$step" "$work" \
         </dev/null >"$job/$step/raw" 2>&1 4>&- 5>&- 9<"$job/$step/command"
     echo $? >"$job/$step/code"
     printf x >&4
@@ -44,9 +44,10 @@ finish_output() {
     next_event 5 20 >/dev/null
 }
 
-# supervise STEP SECONDS: STEP is setup or run. Succeeds if the command did.
+# supervise STEP SECONDS [LAUNCHER STOP]: STEP is setup or run. Succeeds if the command did.
+# STOP is a function that ends what no signal from here can reach.
 supervise() {
-    step=$1 limit=$2 owner=$scope/$1/${job##*/}/ code=''
+    step=$1 limit=$2 owner=$scope/$1/${job##*/}/ code='' launcher=${3:-trial/launch.sh} stop=${4:-:}
     mkdir "$out/$step"
     (cd "$job/$step" && mkfifo raw relay events drained) || exit
     exec 4<>"$job/$step/events" 5<>"$job/$step/drained"
@@ -65,6 +66,7 @@ supervise() {
     [ -z "$code" ] || record "$step.exit_code" "$code"
 
     if [ "$step" = run ] || [ "$code" != 0 ]; then
+        "$stop" || record survivors yes
         read -r line <"/proc/$$/stat" && parse_stat "$line"
         end_processes "$owner" "$born" "$(cat "$job/$step/group")" "$job/$step/command" ||
             record survivors yes

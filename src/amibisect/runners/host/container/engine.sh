@@ -1,0 +1,72 @@
+# shellcheck shell=sh disable=SC2034,SC2154 # variables are shared with the including script
+# Hides the differences between docker, nerdctl and ctr. A run has one container at a time.
+
+root=${AMIBISECT_ROOT:-}
+state=$AMIBISECT_HOME/containers/$CONTAINER_NAME
+inside=$job/container/inside
+cdi_spec=$root/var/run/cdi/$CONTAINER_NAME.yaml
+# What `nvidia-ctk runtime configure` writes. The second is new in toolkit 1.18.
+containerd_files='config.toml conf.d/99-nvidia.toml'
+engine=$(cat "$state/engine" 2>/dev/null)
+
+# Fails only if the engine hangs.
+remove_container() {
+    if [ "$engine" = ctr ]; then
+        timeout 20 ctr tasks delete --force "$CONTAINER_NAME"
+        [ $? != 124 ] && timeout 10 ctr containers delete "$CONTAINER_NAME"
+    else
+        timeout 30 "$engine" rm --force --volumes "$CONTAINER_NAME"
+    fi >/dev/null 2>&1
+    [ $? != 124 ]
+}
+
+# Removes the images that this run pulled, and names those that stay.
+remove_images() {
+    [ -e "$state/pulled" ] || return 0
+    while read -r image; do
+        if [ "$engine" = ctr ]; then set -- images rm --sync; else set -- rmi; fi
+        timeout 120 "$engine" "$@" "$image" >&2 </dev/null || echo "$image"
+    done <"$state/pulled" >"$state/kept"
+    mv "$state/kept" "$state/pulled"
+    cat "$state/pulled"
+}
+
+# run_container SECONDS OPTIONS SCRIPT: OPTIONS names a file of further options, one a line.
+# SCRIPT is in inside/. 0 seconds is no limit. Folders keep their paths, as a virtualenv must.
+run_container() {
+    seconds=$1 options=$2 script=$inside/$3
+    set --
+    for folder in "$inside" ${work:+"$work"} ${work:+"$AMIBISECT_CACHE"}; do
+        if [ "$engine" = ctr ]; then
+            set -- "$@" --mount "type=bind,src=$folder,dst=$folder,options=rbind:rw"
+        else
+            set -- "$@" --volume "$folder:$folder"
+        fi
+    done
+    # The host's network needs no CNI plugin, which a node has only once it has joined a cluster.
+    if [ "$engine" = ctr ]; then
+        set -- "$@" ${CONTAINER_NETWORK:+--net-host} ${CONTAINER_SHM:+--mount} \
+            ${CONTAINER_SHM:+"type=tmpfs,src=shm,dst=/dev/shm,options=mode=1777:size=$CONTAINER_SHM"}
+    else
+        set -- "$@" --name "$CONTAINER_NAME" --pull never --entrypoint sh \
+            ${CONTAINER_NETWORK:+"--network=$CONTAINER_NETWORK"} ${CONTAINER_SHM:+"--shm-size=$CONTAINER_SHM"}
+    fi
+    [ "$engine" != docker ] || set -- "$@" --log-driver none
+    for list in arguments "$options"; do
+        while IFS= read -r option; do set -- "$@" "$option"; done <"$job/container/$list"
+    done
+    set -- "$@" "$CONTAINER_IMAGE"
+    [ "$engine" != ctr ] || set -- "$@" "$CONTAINER_NAME" sh
+    (cd "$job" && timeout --foreground -k 5 "$seconds" "$engine" run "$@" "$script" "${work:-/}" </dev/null)
+}
+
+# run_briefly, with the arguments of run_container: leaves no container behind.
+run_briefly() {
+    run_container "$@" 2>&1
+    remove_container
+}
+
+# What root wrote in the container, another user of the host could not remove.
+reclaim_files() {
+    [ "$(id -u)" = 0 ] || run_briefly 30 as-root reclaim.sh
+}

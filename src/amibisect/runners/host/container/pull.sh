@@ -1,0 +1,57 @@
+# shellcheck shell=sh disable=SC2154 # variables come from prepare.sh and the job
+# Fetches the image. A password is only ever on a pipe, or in a folder in memory during the pull.
+
+describe_image() {
+    if [ "$engine" != ctr ]; then
+        timeout 30 "$engine" image inspect "$CONTAINER_IMAGE"
+        return
+    fi
+    timeout 30 ctr images ls | while read -r name _ digest _; do
+        [ "$name" != "$CONTAINER_IMAGE" ] || { echo "$digest" && return 3; }
+    done
+    [ $? = 3 ]
+}
+
+pull_once() {
+    left=$((pull_by - $(date +%s)))
+    [ "$left" -gt 0 ] || return 124
+    if [ "$engine" = ctr ]; then set -- images pull; else set -- pull --quiet; fi
+    timeout -k 5 "$left" "$engine" "$@" "$CONTAINER_IMAGE" >/dev/null 2>"$out/pull-error"
+}
+
+password() {
+    if [ -n "$CONTAINER_ECR_REGION" ]; then
+        timeout 60 aws ecr get-login-password --region "$CONTAINER_ECR_REGION"
+    elif read_secrets; then
+        printf %s "$secret_NGC_API_KEY"
+    fi
+}
+
+# The login is kept apart from the host's own, which stays as it is.
+pull_logged_in() (
+    memory=$root/dev/shm
+    [ -w "$memory" ] || memory=$job
+    export DOCKER_CONFIG="$memory/$CONTAINER_NAME-$$"
+    mkdir -m 700 "$DOCKER_CONFIG" || exit
+    trap 'rm -rf "$DOCKER_CONFIG"' EXIT
+    trap 'exit 124' TERM
+    { password | timeout 60 "$engine" login --username "$CONTAINER_USER" --password-stdin \
+        "${CONTAINER_IMAGE%%/*}"; } >/dev/null 2>"$out/login-error" || exit
+    rm "$out/login-error"
+    pull_once
+)
+
+pull_again() {
+    case $(cat "$out/pull-error") in *'no space left'*) remove_images ;; esac
+    # ctr takes a password only on its command line, where every user of the host can read it.
+    if [ -n "$CONTAINER_USER" ] && [ "$engine" != ctr ]; then pull_logged_in; else pull_once; fi
+}
+
+# The first try is as the host would pull by itself: it may be logged in, or need no login.
+pull_image() {
+    pull_by=$(($(date +%s) + CONTAINER_PULL_SECONDS))
+    pull_once || pull_again && return
+    if [ "$(date +%s)" -ge "$pull_by" ]; then record problem slow; else record problem pull; fi
+    cat "$out/pull-error" "$out/secret-error" "$out/login-error" 2>/dev/null
+    return 1
+}
