@@ -111,6 +111,7 @@ class RunPlan:
     budget: float = DEFAULT_BUDGET
     parallel: int = 1
     reuse: bool = True  # whether trials of earlier runs count
+    narrow: bool = False  # whether to go on from the first bad release to its packages
     cluster: str | None = None  # the EKS cluster that hosts join
     redact: tuple[str, ...] = ()  # the user's own patterns, applied to all that is shared
     simulation: str | None = None  # describes the invented fault of a simulated run

@@ -1,7 +1,7 @@
 """The few changes most likely to matter to a GPU workload. A rule of thumb, not a finding."""
 
 import re
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 
 from amibisect.evidence.packages import Change, ChangeKind, Group, ManifestDiff
 from amibisect.evidence.versions import split_version
@@ -29,9 +29,13 @@ _NAME_WEIGHTS = [
 def most_suspect(diff: ManifestDiff, limit: int) -> tuple[Change, ...]:
     """Packages that moved in step, as the driver's twenty do, appear once, as their chief."""
     chiefs: dict[Hashable, Change] = {}
-    for change in sorted(diff.changes, key=lambda each: (-_weight(each), len(each.name))):
+    for change in by_suspicion(diff.changes):
         chiefs.setdefault(_cohort(change), change)
     return tuple(chiefs.values())[:limit]
+
+
+def by_suspicion(changes: Iterable[Change]) -> tuple[Change, ...]:
+    return tuple(sorted(changes, key=lambda each: (-_weight(each), len(each.name))))
 
 
 def _weight(change: Change) -> int:

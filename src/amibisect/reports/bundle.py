@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from amibisect.bisect.observations import judged
+from amibisect.bisect.snapshots import snapshot_of
 from amibisect.core.codec import to_json_value
 from amibisect.core.text import format_size
 from amibisect.core.trial import (
@@ -19,7 +20,6 @@ from amibisect.core.trial import (
     Trial,
 )
 from amibisect.reports.content.excerpts import KIB, Window, read_excerpt
-from amibisect.reports.content.exhibits import snapshot_of
 from amibisect.reports.content.sources import shareable_inputs
 from amibisect.reports.redaction import Redactor
 from amibisect.reports.run_redaction import versions_in

@@ -26,7 +26,7 @@ class Measurement:
     def snapshot(self) -> Snapshot | None:
         """None unless it can be read and has a manifest."""
         # Imported here, so that comparing two files does not load the search.
-        from amibisect.reports.content.exhibits import snapshot_of
+        from amibisect.bisect.snapshots import snapshot_of
 
         snapshot = snapshot_of(self.run, self.trial)
         return snapshot if snapshot and snapshot.manifest and snapshot.manifest.packages else None

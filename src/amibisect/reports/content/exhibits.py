@@ -2,16 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
-from pathlib import Path
 
 from amibisect.bisect.observations import judged
+from amibisect.bisect.snapshots import snapshot_of
 from amibisect.core.conclusion import Status
-from amibisect.core.errors import UsageError
 from amibisect.core.plan import Point
-from amibisect.core.trial import SNAPSHOT, Outcome, Trial
+from amibisect.core.trial import Outcome, Trial
 from amibisect.evidence.snapshot import Snapshot
-from amibisect.evidence.snapshot_file import load_snapshot
 from amibisect.reports.timeline import fails_after, stops_of
 from amibisect.reports.verdict import conclusion_of
 from amibisect.store.stored_run import StoredRun
@@ -69,20 +66,6 @@ def pairs_of(run: StoredRun) -> list[Pair]:
             )
         )
     return pairs
-
-
-def snapshot_of(run: StoredRun, trial: Trial) -> Snapshot | None:
-    """None if the trial left none that can be read: a report is written all the same."""
-    path = run.trial_folder(trial) / SNAPSHOT
-    try:
-        return _read_snapshot(path, path.stat().st_mtime_ns)
-    except (OSError, UnicodeError, UsageError):
-        return None
-
-
-@lru_cache(maxsize=2 * MOST_TRANSITIONS + 2)
-def _read_snapshot(path: Path, _modified: int) -> Snapshot:
-    return load_snapshot(path.read_text("utf-8"))
 
 
 def _exhibit(run: StoredRun, trials: Sequence[Trial], index: int, *, failing: bool) -> Exhibit:

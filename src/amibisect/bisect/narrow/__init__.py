@@ -1,0 +1,1 @@
+"""From the first bad release to the packages at fault."""

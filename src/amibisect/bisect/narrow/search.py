@@ -1,0 +1,148 @@
+"""From the readings so far to the next subset, or to an answer. Pure and deterministic.
+
+The whole search is played again on every call, up to the first verdict that is still open. So a
+verdict that later trials overturn needs no undoing: the search simply takes the other way.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+from amibisect.bisect.narrow.judging import Judge, Undecided
+from amibisect.bisect.narrow.steps import (
+    Answer,
+    Ask,
+    Confirmation,
+    Doubt,
+    Ending,
+    Question,
+    Reading,
+    Side,
+    Subset,
+)
+from amibisect.bisect.steps import Costs
+
+_CONTROL_TRIES = 2  # a repository may have been down for a moment
+_MOST_SKIPS = 4  # between two bounds, before the units between them are taken as one
+_LEAST_CLAIMS = 3  # the risk is shared among this many, as wrong candidates get their chance too
+_NOTHING: Subset = frozenset()
+
+
+def narrow(
+    question: Question,
+    readings: Sequence[Reading],
+    *,
+    live: str | None = None,
+    costs: Costs = Costs(),  # noqa: B008 (frozen)
+) -> Ask | Answer:
+    """`live` is the boot of an idle host that may be used again."""
+    search = _Search(question, readings, Judge(question, readings, live, costs))
+    try:
+        return search.answer()
+    except Undecided as open_verdict:
+        return Ask(open_verdict.side, open_verdict.subset, open_verdict.boot, search.suspects)
+
+
+class _Search:
+    def __init__(self, question: Question, readings: Sequence[Reading], judge: Judge) -> None:
+        self._settings, self._judge = question.settings, judge
+        self._untestable = _NOTHING.union(*(r.unavailable for r in readings if r.side is Side.GOOD))
+        self._testable = frozenset(range(question.count)) - self._untestable
+        self._risk = (1 - question.settings.confidence) / _LEAST_CLAIMS
+        self.suspects = _NOTHING
+
+    def answer(self) -> Answer:
+        answer = self._without_cause() or self._confirmed(self._trimmed(self._isolated()))
+        answer = replace(answer, untestable=tuple(sorted(self._untestable)))
+        if self._settings.deterministic or answer.confidence is None:
+            return replace(answer, confidence=None)
+        if answer.confidence < self._settings.confidence:
+            return replace(answer, ending=Ending.INCONCLUSIVE, doubt=Doubt.TOO_FLAKY)
+        return answer
+
+    def _without_cause(self) -> Answer | None:
+        """The control: None if it fails with every change, as the bad release does."""
+        judge, everything = self._judge, self._testable
+        ending = Ending.UNTESTABLE if self._untestable else Ending.NOT_A_PACKAGE
+        if not everything:
+            return Answer(ending)
+        fails = judge.fails(everything, clean=True, tries=_CONTROL_TRIES)
+        if fails:
+            self.suspects = everything
+            return None
+        if fails is None:
+            otherwise = judge.fails_otherwise(everything)
+            return Answer(ending) if otherwise else _inconclusive(Doubt.NO_CONTROL)
+        judge.fails(everything, self._risk)
+        return Answer(ending, confidence=1 - judge.chance(everything))
+
+    def _isolated(self) -> Subset:
+        """The last unit of the shortest failing prefix is needed. Its partners come before it."""
+        needed, pool = _NOTHING, sorted(self._testable)
+        while pool:
+            low, high = self._bounds(needed, pool)
+            bounds = needed.union(pool[:high]), needed.union(pool[:low])
+            needed, pool = needed.union(pool[low:high]), pool[:low]
+            if self._judge.fails(needed, clean=True):
+                break
+            for bound in filter(None, bounds):  # a wrong turn is likelier than a partner
+                self._judge.fails(bound, self._risk)
+        return needed
+
+    def _bounds(self, needed: Subset, pool: Sequence[int]) -> tuple[int, int]:
+        """The lengths of the longest prefix of `pool` that passes and the shortest that fails."""
+        low, high = 0, len(pool)
+        skipped: list[int] = []
+        while True:
+            skipped = [each for each in skipped if low < each < high]
+            gaps = pairwise(sorted((low, *skipped, high)))
+            start, end = max(gaps, key=lambda gap: gap[1] - gap[0])
+            if end - start < 2 or len(skipped) == _MOST_SKIPS:
+                return low, high
+            middle = (start + end) // 2
+            subset = needed.union(pool[:middle])
+            match self._judge.fails(subset):
+                case True:
+                    high, self.suspects = middle, self._judge.moved(subset)
+                case False:
+                    low = middle
+                case None:
+                    skipped.append(middle)
+
+    def _trimmed(self, asked: Subset) -> Answer:
+        """Proves on clean hosts that what really moved fails, and passes with any unit left out."""
+        judge = self._judge
+        cause = self.suspects = judge.moved(asked)
+        risk = min(self._risk, (1 - self._settings.confidence) / (len(cause) + 1))
+        judge.fails(asked, risk, clean=True)
+        chances, dragged, ending = [judge.chance(asked)], [], Ending.FOUND
+        for unit in sorted(cause, reverse=True):
+            if not (rest := cause - {unit} - self._untestable):
+                continue
+            fails = judge.fails(rest, risk, clean=True)
+            if fails and judge.moved(rest) < cause:
+                return self._trimmed(rest)
+            if fails is False:
+                chances.append(1 - judge.chance(rest))
+            elif fails and unit in judge.moved(rest):
+                dragged.append(unit)
+            else:
+                ending = Ending.RANGE
+        units = tuple(sorted(cause))
+        return Answer(ending, units, tuple(sorted(dragged)), confidence=math.prod(chances))
+
+    def _confirmed(self, answer: Answer) -> Answer:
+        cause = frozenset(answer.units)
+        fails = self._judge.fails(cause, self._risk, side=Side.BAD, clean=True)
+        if fails is False and self._judge.chance(cause, Side.BAD) <= self._risk:
+            return replace(answer, confirmation=Confirmation.PASSED)
+        # If something outside the AMI has changed since the bisection, every subset fails.
+        if self._judge.fails(_NOTHING, self._risk, clean=True):
+            return _inconclusive(Doubt.GOOD_FAILS)
+        confirmation = Confirmation.FAILED if fails else Confirmation.UNTESTABLE
+        return replace(answer, confirmation=confirmation)
+
+
+def _inconclusive(doubt: Doubt) -> Answer:
+    return Answer(Ending.INCONCLUSIVE, doubt=doubt)

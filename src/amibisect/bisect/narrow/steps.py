@@ -1,0 +1,88 @@
+"""What the narrowing is told, and what it says. Units are indices, the most suspect first."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+from amibisect.core.conclusion import SearchSettings
+
+Subset = frozenset[int]
+Runs = tuple[int, int]  # the failures and the passes of one boot
+
+
+class Side(StrEnum):
+    GOOD = "good"  # the last good AMI, with a subset moved forward
+    BAD = "bad"  # the first bad AMI, with a subset put back
+
+
+class Seen(StrEnum):
+    PASS = "pass"
+    FAIL = "fail"
+    OTHER_FAILURE = "other-failure"
+    SKIP = "skip"
+
+
+@dataclass(frozen=True)
+class Question:
+    count: int
+    settings: SearchSettings
+    # What the bisection saw on either side of the break, which shows how flaky the failure is.
+    good_boots: Sequence[Runs] = ()
+    bad_boots: Sequence[Runs] = ()
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One trial."""
+
+    side: Side
+    asked: Subset
+    seen: Seen
+    boot: str
+    clean: bool  # no other subset had been on its host
+    dragged: Subset = frozenset()  # moved as well, by dependencies
+    unavailable: Subset = frozenset()
+
+
+@dataclass(frozen=True)
+class Ask:
+    side: Side
+    subset: Subset
+    boot: str | None  # the live host to use, or None for a fresh one
+    suspects: Subset  # the fewest units seen to fail so far; empty before the control has
+
+
+class Ending(StrEnum):
+    FOUND = "found"
+    RANGE = "range"  # the cause is among the units, some of which could not be judged apart
+    NOT_A_PACKAGE = "not-a-package"
+    UNTESTABLE = "untestable"  # what could be installed does not fail, and the rest is suspect
+    INCONCLUSIVE = "inconclusive"
+    STOPPED = "stopped"
+
+
+class Confirmation(StrEnum):
+    """What the bad AMI did with the cause put back."""
+
+    PASSED = "passed"
+    FAILED = "failed"
+    UNTESTABLE = "untestable"
+
+
+class Doubt(StrEnum):
+    """Why a narrowing is inconclusive."""
+
+    NO_CONTROL = "no-control"  # the control could not be judged
+    GOOD_FAILS = "good-fails"  # the good AMI now fails with nothing changed
+    TOO_FLAKY = "too-flaky"
+
+
+@dataclass(frozen=True)
+class Answer:
+    ending: Ending
+    units: tuple[int, ...] = ()  # the cause
+    dragged: tuple[int, ...] = ()  # of those, the ones that the others bring along
+    untestable: tuple[int, ...] = ()
+    confidence: float | None = None  # None for a deterministic search
+    confirmation: Confirmation | None = None
+    doubt: Doubt | None = None
