@@ -11,7 +11,7 @@ from amibisect.runners.perform import time_allowed
 
 TYPICAL_BOOT = 6 * MINUTE  # an assumption: until the driver has settled
 TYPICAL_RUN = 2 * MINUTE
-_CONFIRMING_BOOTS = 2  # what the statistical search adds when the failure shows every time
+_CONFIRMING_BOOTS = 3  # what the statistical search adds when the failure shows every time
 
 
 @dataclass(frozen=True)

@@ -99,9 +99,8 @@ class TrialRunner:
             run=plan.run,
             expected_gpus=offer.gpu_count if offer else None,
         )
-        prepared = any(
-            (each.order.target, each.order.check) == (order.target, order.check) for each in earlier
-        )
+        last = earlier[-1].order if earlier else None
+        prepared = last is not None and (last.target, last.check) == (order.target, order.check)
         seconds = time_allowed(job.target, job.reproducer, not prepared)
         self._provider.obtain(seat.host, order, seconds, seat.clock)
         remote = self.remote(seat)

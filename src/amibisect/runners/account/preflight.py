@@ -17,6 +17,7 @@ from amibisect.runners.account.problems import Level, Problem, Problems
 from amibisect.runners.account.reservations import Reservation, find_reservation
 from amibisect.runners.account.routes import reachable_first
 from amibisect.runners.account.stack import find_stack
+from amibisect.runners.bucket import check_bucket
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,9 @@ def check_account(
     if launch.security_groups:
         with problems.optional("the security groups"):
             check_groups(aws, launch, vpc, problems)
+    if launch.bucket:
+        with problems.optional("the bucket"):
+            check_bucket(aws, launch.bucket)
     check_host_role(aws, launch, sorted(set(secrets)), problems)
     with problems.optional("your permission to list instances"):
         permissions.check_listing(aws, problems)

@@ -1,6 +1,7 @@
 """A run's instances, from launch to confirmed end."""
 
 from contextlib import suppress
+from itertools import chain, repeat
 
 from amibisect.core import tags
 from amibisect.core.aws import Aws, AwsError
@@ -35,7 +36,8 @@ from amibisect.store import events
 from amibisect.store.open_run import OpenRun
 from amibisect.store.state import SHUTDOWN_SLACK, HostRecord
 
-_POLL = 5.0
+_FIRST_POLLS = (0.5, 1.0, 2.0)  # a host that is taken over may be all but ready
+_POLL = 4.0
 _ROOM_FOR_REPEATS = 5 * MINUTE  # spares the next few repeats an extension of their own
 
 
@@ -52,6 +54,9 @@ class Fleet:
         for host in self._state.live_hosts:
             if host.instance_id is None:
                 self._launcher.settle(host.id)
+        if self._ssh and self._ssh.key_is_new:
+            self._end(self._state.live_hosts)  # their silence must not count against a release
+            self._ssh.forget_earlier_key()
         for host in self._state.live_hosts:
             try:
                 self._living(host)
@@ -68,6 +73,7 @@ class Fleet:
         record = self._state.hosts[host]
         give_up = clock.now() + self._settings.boot_timeout
         transport, problem = None, "it never left the pending state"
+        pauses = chain(_FIRST_POLLS, repeat(_POLL))
         while clock.now() < give_up:
             instance = self._living(record)
             if instance and instance.state == "running":
@@ -76,7 +82,7 @@ class Fleet:
                 if transport.reachable():
                     return Remote(transport, clock, deadline=record.deadline, bucket=self._bucket())
                 problem = transport.last_problem
-            clock.sleep(_POLL)
+            clock.sleep(next(pauses))
         if transport is None:
             raise TakenAway(f"EC2 did not start the instance: {problem}")
         waited = format_duration(self._settings.boot_timeout)
@@ -118,11 +124,14 @@ class Fleet:
             self._end([host for host in self._state.live_hosts if host.instance_id])
         self._launcher.wait_for_replies()
         self._end(self._state.live_hosts)
-        self._end_strays()
+        if not self._run.taken_over:  # else the hosts that we do not know are the new writer's
+            self._end_strays()
 
     def tidy(self) -> list[str]:
         remain = any(host.ended_at is None for host in self._state.all_hosts)
-        return self._ssh.remove(hosts_remain=remain) if self._ssh else []
+        return (
+            self._ssh.remove(hosts_remain=remain) if self._ssh and not self._run.taken_over else []
+        )
 
     def _living(self, host: HostRecord, *, crash_is_absence: bool = True) -> Instance | None:
         """None while a new instance is not listed yet. Raises TakenAway if it has ended."""

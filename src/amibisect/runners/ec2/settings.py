@@ -36,8 +36,6 @@ def checked_settings(settings: LaunchSettings) -> LaunchSettings:
     _check_ids("--security-group", "sg", settings.security_groups)
     if settings.capacity_reservation:
         _check_ids("--capacity-reservation", "cr", [settings.capacity_reservation])
-        if settings.spot:
-            raise UsageError("--spot cannot use a --capacity-reservation.", "Choose one of them.")
     if settings.boot_timeout < MINUTE:
         raise UsageError("--boot-timeout is under a minute, which no boot meets.", "Write 12m.")
     if settings.keep_failed > DAY:
