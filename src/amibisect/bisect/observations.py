@@ -7,6 +7,7 @@ from statistics import median
 from amibisect.bisect.steps import Costs, Observation
 from amibisect.core.conclusion import Goal
 from amibisect.core.trial import Cause, Outcome, Trial
+from amibisect.store.runs import CHILD_MARK
 from amibisect.store.state import RunState
 
 SEARCH_STAGE = "search"
@@ -55,7 +56,7 @@ def observations(state: RunState) -> list[Observation]:
             failed[trial.outcome],
             # On one boot, the luck of boots cannot be seen, and every run weighs the same.
             trial.id if state.plan.on_one_boot else trial.host,
-            bool(trial.reused_from),
+            _is_old(trial, state),
         )
         for trial in judged(state)
         if trial.outcome in failed
@@ -70,6 +71,11 @@ def measured_costs(trials: Sequence[Trial]) -> Costs:
         return Costs()
     repeat = median(trial.result.timings.run or 0.0 for trial in ran) + _REPEAT_OVERHEAD
     return Costs(boot=max(median(boots), repeat), repeat=repeat)
+
+
+def _is_old(trial: Trial, state: RunState) -> bool:
+    """A run's parent made its trials just now, so they need no more proof than its own."""
+    return trial.reused_from not in (None, state.plan.run.partition(CHILD_MARK)[0])
 
 
 def _searched(state: RunState) -> list[Trial]:

@@ -1,5 +1,6 @@
 """The images that a matrix's sources stand for, from EC2 or else from the release notes."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from amibisect.core.aws import Aws
@@ -40,32 +41,40 @@ class Catalog:
     def images(self, source: Source, architecture: str) -> list[Image]:
         """Oldest first. Where none is built for `architecture`, the other one's stands in."""
         order = sorted(ARCHITECTURES, key=lambda each: each != architecture)
+        order = [source.architecture] if source.architecture else order
         try:
             if source.family == LISTED:
                 return self._listed(source)
-            found = [
-                self._list(source, each) for each in order if source.architecture in (None, each)
-            ]
-            lists = [each for each in found if isinstance(each, list)]
-            if not lists:
-                raise next(each for each in found if isinstance(each, UsageError))
             if not source.releases:
-                return lists[0][-source.latest :]
-            return [_first_with(lists, typed, source) for typed in source.releases]
+                return next(self._lists_of(source, order))[-source.latest :]
+            return [
+                _first_with(self._lists_of(source, order), typed, source)
+                for typed in source.releases
+            ]
         except UsageError as error:
             remedy = in_file_terms(error.remedy, AmiKeys)
             raise UsageError(f"{source.place}: {error.cause}", remedy) from error
 
-    def _list(self, source: Source, architecture: str) -> list[Image] | UsageError:
-        query = replace(source.query, architecture=architecture)
-        if query not in self._lists:
-            try:
-                images = list_images(self._aws, query) if self._aws else self._noted(query)
-                self._lists[query] = images
-                self.series[series_label(source.family, query.k8s, architecture)] = images
-            except UsageError as error:
-                self._lists[query] = error
-        return self._lists[query]
+    def _lists_of(self, source: Source, architectures: list[str]) -> Iterator[list[Image]]:
+        """Raises if there is none."""
+        errors = []
+        for architecture in architectures:
+            query = replace(source.query, architecture=architecture)
+            if query not in self._lists:
+                self._lists[query] = self._list(query)
+            if isinstance(found := self._lists[query], UsageError):
+                errors.append(found)
+            else:
+                self.series[series_label(source.family, query.k8s, architecture)] = found
+                yield found
+        if len(errors) == len(architectures):
+            raise errors[0]
+
+    def _list(self, query: ImageQuery) -> list[Image] | UsageError:
+        try:
+            return list_images(self._aws, query) if self._aws else self._noted(query)
+        except UsageError as error:
+            return error
 
     def _noted(self, query: ImageQuery) -> list[Image]:
         if query.family is None:
@@ -104,7 +113,7 @@ class Catalog:
         return self._by_ids[source]
 
 
-def _first_with(lists: list[list[Image]], typed: str, source: Source) -> Image:
+def _first_with(lists: Iterator[list[Image]], typed: str, source: Source) -> Image:
     where = " for Kubernetes ".join(filter(None, (source.family, source.query.k8s)))
     errors = []
     for images in lists:

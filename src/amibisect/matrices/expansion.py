@@ -1,7 +1,7 @@
 """From a matrix's axes to its cells and their targets."""
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from amibisect.core.errors import UsageError
@@ -33,6 +33,7 @@ def expand(
         for each in _combinations(grid, catalog, on_the_host):
             if not any(selector.matches(each.axes) for selector in excluded):
                 chosen.setdefault((each.axes.line, each.image.name), each)
+    _require_distinct_labels(matrix, chosen.values())
     if not chosen:
         raise UsageError(f"{matrix.path} excludes every cell.", "Narrow an entry under exclude.")
     ages = {
@@ -90,6 +91,19 @@ def _combinations(grid: Grid, catalog: Catalog, on_the_host: set[str]) -> Iterat
                 env=env,
             )
             yield _Combination(axes, image, container)
+
+
+def _require_distinct_labels(matrix: Matrix, combinations: Iterable[_Combination]) -> None:
+    """History knows a release by its label, which separate lists of images may each use."""
+    seen: dict[tuple[str, str], Image] = {}
+    for each in combinations:
+        other = seen.setdefault((each.axes.series, each.axes.release), each.image)
+        if other.image_id != each.image.image_id:
+            raise UsageError(
+                f"{matrix.path}: {other.image_id} and {each.image.image_id} would both be "
+                f"{other.release}.",
+                "List their ids in one entry under ami.",
+            )
 
 
 def _labeller(cells: list[Axes]) -> Callable[[Axes], str]:

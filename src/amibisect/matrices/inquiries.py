@@ -11,8 +11,8 @@ from amibisect.matrices.night import CellResult
 from amibisect.matrices.sheet import FollowUp, Inquiry, Sheet, positions
 from amibisect.store.runs import CHILD_MARK
 
-# Times, process ids and addresses differ between two runs of one failure. Error codes are kept.
-_INCIDENTAL = re.compile(r"0x[0-9a-f]+|[0-9a-f-]*\d[0-9a-f-]{5,}|\d+(?:[.:]\d+)+|\d{4,}", re.I)
+# Times, ranks, process ids and addresses differ between two runs of one failure.
+_INCIDENTAL = re.compile(r"(?:0x)?[a-f]{0,16}\d[0-9a-f]*", re.I)
 
 
 @dataclass(frozen=True)

@@ -49,7 +49,7 @@ def flags_as_keys(
     try:
         yield
     except UsageError as error:
-        named = [_key_of(flag, keys) for flag in _FLAG.findall(error.cause)]
+        named = [_key_of(flag, keys) for flag in _FLAG.findall(str(error))]
         place = document.place([*location, *[key for key in named if key][:1]])
         cause, remedy = (in_file_terms(text, keys) for text in (error.cause, error.remedy))
         raise UsageError(f"{place}: {cause}", remedy) from error

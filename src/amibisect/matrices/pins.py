@@ -14,10 +14,11 @@ def pins_of(results: Sequence[CellResult], series: Mapping[str, Sequence[Image]]
     by_series: dict[str, dict[str, list[CellResult]]] = defaultdict(lambda: defaultdict(list))
     for result in results:
         by_series[result.axes.series][result.axes.release].append(result)
-    testable = {each.axes.line for each in results if each.outcome not in _NO_OBJECTION}
     pins = []
     for name, releases in sorted(by_series.items()):
-        axes = next(iter(releases.values()))[0].axes
+        cells = [cell for each in releases.values() for cell in each]
+        testable = {cell.axes.line for cell in cells if cell.outcome not in _NO_OBJECTION}
+        axes = cells[0].axes
         named = (axes.family, axes.k8s, axes.architecture)
         clean = [i for i in series[name] if _passes(releases.get(i.release, []), testable)]
         newest = (clean[-1].release, clean[-1].image_id, clean[-1].name) if clean else ()
