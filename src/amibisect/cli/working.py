@@ -85,6 +85,8 @@ def wrap_up(run: OpenRun, provider: Provider, stops: Sequence[Stop], store: str 
         where = f" --store {shlex.quote(store)}" if store else ""
         tell(f"To go on: amibisect resume {state.plan.run}{more}{where}")
     if not any(isinstance(stop, NotEnded) for stop in stops):
+        if state.plan.launch.ssh.cidr and state.boots:
+            tell("Removing the run's security group, once its instances are gone. Ctrl-C skips it.")
         for problem in provider.tidy():
             tell(f"Warning: {problem} `amibisect cleanup --run {state.plan.run}` tries again.")
 
