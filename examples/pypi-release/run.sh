@@ -41,4 +41,4 @@ done
 amibisect run --host "$(id -un)@127.0.0.1:$port" \
     --ssh-key "$folder/key" --ssh-known-hosts "$folder/known_hosts" \
     --over "PACKAGING_VERSION=$(paste -sd , "$here/releases.txt")" \
-    --setup "$here/setup.sh" --script "$here/repro.py" --fail-pattern InvalidVersion "$@"
+    --setup "$here/setup.sh" --script "$here/repro.py" --fail-pattern 'InvalidVersion: ' "$@"

@@ -59,8 +59,10 @@ class Progress:
                 self._say("", f"waiting for run {holder} to finish with the machine")
             case events.MachineChanged(change):
                 self._say("", f"the GPUs are idle; about to {CHANGES[change]}")
+            case events.MachineReturning():
+                self._say("", "putting the machine back as it was")
             case events.MachineReturned(left=()):
-                self._say("", "the machine is put back, with none of the run's files left")
+                self._say("", "done, with nothing of the run left there")
             case events.TrialFinished(trial):
                 self._say(trial.order.point, self._outcome(trial))
                 if comment := self._comment(self._state, trial):

@@ -8,6 +8,7 @@ from amibisect.core.aws import AwsError
 from amibisect.core.clock import CancellableClock
 from amibisect.core.trial import CONSOLE_LOG, Cause, Order, Outcome, Result, Trial
 from amibisect.runners.faults import escalate, require_hope
+from amibisect.runners.machine.changes import RUNTIME
 from amibisect.runners.perform import Job, perform, time_allowed
 from amibisect.runners.provider import ImageGone, OverBudget, Provider, TakenAway, Unreachable
 from amibisect.runners.remote import Remote
@@ -97,6 +98,7 @@ class TrialRunner:
             region=plan.region,
             folder=folder,
             run=plan.run,
+            may_start_runtime=not plan.machine or RUNTIME in plan.machine.allowed_changes,
             expected_gpus=offer.gpu_count if offer else None,
         )
         last = earlier[-1].order if earlier else None

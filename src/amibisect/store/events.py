@@ -66,6 +66,11 @@ class MachineChanged:
 
 
 @dataclass(frozen=True)
+class MachineReturning:
+    """The run starts to put the machine back as it was."""
+
+
+@dataclass(frozen=True)
 class MachineReturned:
     left: tuple[str, ...]  # a sentence for each thing that is not as it was
 
@@ -136,6 +141,7 @@ Event = (
     | HostBorrowed
     | MachineAwaited
     | MachineChanged
+    | MachineReturning
     | MachineReturned
     | HostReached
     | DeadlineMoved

@@ -63,6 +63,7 @@ class RunState:
     records: dict[str, Any] = field(default_factory=dict)
     holds_machine: bool = False  # an existing machine has yet to be put back as it was
     machine_changes: list[events.MachineChanged] = field(default_factory=list)  # since then
+    rebooting_since: float | None = None  # unless the machine is known to be back
 
     @classmethod
     def of(cls, plan: RunPlan) -> "RunState":
@@ -121,14 +122,21 @@ class RunState:
                 self.trials.append(trial)
                 if trial.host in self.hosts:
                     self._update(trial.host, running=None, last_trial=trial)
-            case events.HostBorrowed(host, order):
-                self.hosts[host], self.holds_machine = HostRecord(host, order, at), True
-            case events.MachineChanged():
-                self.machine_changes.append(event)
-            case events.MachineReturned(left=()):
-                self.holds_machine, self.machine_changes = False, []
             case _:
                 self._apply_to_host(event, at)
+        self._apply_to_machine(event, at)
+
+    def _apply_to_machine(self, event: events.Event, at: float) -> None:
+        match event:
+            case events.HostBorrowed(host, order):
+                self.hosts[host], self.holds_machine = HostRecord(host, order, at), True
+            case events.MachineChanged(change):
+                self.machine_changes.append(event)
+                self.rebooting_since = at if change == "reboot" else None
+            case events.TrialFinished():
+                self.rebooting_since = None
+            case events.MachineReturned(left=()):
+                self.holds_machine, self.machine_changes = False, []
 
     def _apply_to_host(self, event: events.Event, at: float) -> None:
         match event:

@@ -7,16 +7,18 @@ from amibisect.core.clock import Clock
 from amibisect.core.errors import AmibisectError
 from amibisect.core.plan import MachineSettings
 from amibisect.core.trial import Cause, Order
-from amibisect.runners.machine.changes import DRIVER, RUNTIME
+from amibisect.runners.machine.changes import DRIVER, RUNTIME, UNDOABLE, needs_runtime
 from amibisect.runners.machine.guarded import GuardedRemote, MachineLost
 from amibisect.runners.perform import clean_up
 from amibisect.runners.preparation import undo
+from amibisect.runners.preparation.container import undo_containers
 from amibisect.runners.provider import NotEnded
 from amibisect.runners.remote import Remote
 from amibisect.store import events
 from amibisect.store.open_run import OpenRun
 
-_PATIENCE_AT_THE_END = 30.0  # signals are deferred by then, so a wait cannot be cut short
+# For the first contact, which may be hopeless, and for the end, which no signal cuts short.
+_SHORT_PATIENCE = 30.0
 _STILL_CHANGED = {
     DRIVER: "The driver's packages may not be the original ones.",
     RUNTIME: "The container runtime may not be set up as it was.",
@@ -27,6 +29,7 @@ class BorrowedMachine:
     def __init__(self, run: OpenRun, machine: MachineSettings) -> None:
         self._run, self._state, self._machine = run, run.state, machine
         self._remotes: dict[str, GuardedRemote] = {}
+        self._patience = _SHORT_PATIENCE
 
     def recover(self) -> None:
         """A trial that was left running is joined by its job's name."""
@@ -36,13 +39,13 @@ class BorrowedMachine:
             self._run.append(events.HostBorrowed(host, order))
 
     def connect(self, host: str, clock: Clock) -> Remote:
-        patience = self._state.plan.launch.boot_timeout
-        self._remotes[host] = GuardedRemote(self._run, self._machine, clock, patience)
+        self._remotes[host] = GuardedRemote(self._run, self._machine, clock, self._patience)
         return self._remotes[host]
 
     def allow(self, host: str, remote: Remote, seconds: float) -> None:
         guarded, record = self._remotes[host], self._state.hosts[host]
         guarded.take_turn()
+        guarded.patience = self._patience = self._state.plan.launch.boot_timeout
         if not (record.running or record.last_trial):
             guarded.stop_jobs()
             if self._would_share_a_boot(record.order):
@@ -69,6 +72,8 @@ class BorrowedMachine:
                 self.release(host.id)
         if not self._state.holds_machine:
             return
+        with suppress(AmibisectError):
+            self._run.append(events.MachineReturning())
         left = self._give_back()
         with suppress(AmibisectError):
             self._run.append(events.MachineReturned(left))
@@ -91,30 +96,31 @@ class BorrowedMachine:
 
     def _give_back(self) -> tuple[str, ...]:
         """A sentence for each thing that is not as it was."""
-        run = self._state.plan.run
-        key = f"{run}-end-{secrets.token_hex(3)}"
-        not_undone: tuple[str, ...] = self._possibly_changed()
+        plan = self._state.plan
+        key = f"{plan.run}-end-{secrets.token_hex(3)}"
+        left: list[str] = []
         try:
-            remote = GuardedRemote(self._run, self._machine, self._run.clock, _PATIENCE_AT_THE_END)
+            remote = GuardedRemote(self._run, self._machine, self._run.clock, _SHORT_PATIENCE)
             with closing(remote):
                 remote.stop_jobs()
-                if self._state.machine_changes:
-                    remote.take_turn()
-                clean_up(remote, run, key)
-                not_undone = self._undo(remote, key)
-                left = remote.ask("leave", *(["changed"] if not_undone else []))["left"]
+                has_turn = remote.has_turn()  # if not, any change there is another run's
+                left += undo_containers(remote, plan.run, key) if needs_runtime(plan) else ()
+                clean_up(remote, plan.run, key)  # first, as its processes may hold the GPUs
+                unsound = self._undo_driver(remote, key) if has_turn else ()
+                paths = remote.ask("leave", *(["changed"] if unsound else []))["left"]
         except AmibisectError as error:
-            return (error.cause, *not_undone, "The run's files and processes may still be there.")
-        return (*not_undone, *(f"{path} could not be removed." for path in left))
+            remains = "The run's files and processes may still be there."
+            return (*left, error.cause, *self._doubts(*UNDOABLE), remains)
+        return (*left, *unsound, *(f"{path} could not be removed." for path in paths))
 
-    def _undo(self, remote: GuardedRemote, key: str) -> tuple[str, ...]:
+    def _undo_driver(self, remote: GuardedRemote, key: str) -> tuple[str, ...]:
         try:
             return undo(remote, key) if DRIVER in self._machine.allowed_changes else ()
         except MachineLost:
             raise
         except AmibisectError as error:
-            return (error.cause, *self._possibly_changed())
+            return (error.cause, *self._doubts(DRIVER))
 
-    def _possibly_changed(self) -> tuple[str, ...]:
+    def _doubts(self, *changes: str) -> list[str]:
         made = {each.change for each in self._state.machine_changes}
-        return tuple(text for change, text in _STILL_CHANGED.items() if change in made)
+        return [_STILL_CHANGED[change] for change in changes if change in made]

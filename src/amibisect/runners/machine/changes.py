@@ -1,6 +1,7 @@
 """The changes to a machine's system that `--allow` can permit, and which of them a plan needs."""
 
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 
 from amibisect.core.errors import UsageError
 from amibisect.core.plan import RunPlan
@@ -8,6 +9,7 @@ from amibisect.core.text import did_you_mean
 from amibisect.runners import trial_job
 from amibisect.runners.checks import CHECKS
 from amibisect.runners.host_job import HostJob
+from amibisect.runners.preparation.container import PREPARE_SCRIPT, uses_runtime
 
 DRIVER, REBOOT, DAEMON_RELOAD, RUNTIME = "driver", "reboot", "daemon-reload", "runtime"
 CHANGES = {
@@ -16,9 +18,12 @@ CHANGES = {
     DAEMON_RELOAD: "run systemctl daemon-reload",
     RUNTIME: "start and configure the container runtime",
 }
-# By script, the operations that only read, or only touch the run's own files.
-_HARMLESS = {"packages/main.sh": {"survey", "offer", "confirm", "forget"}}
-_CHANGE_OF_SCRIPT = {"packages/main.sh": DRIVER}
+UNDOABLE = (DRIVER, RUNTIME)
+_PACKAGES = "packages/main.sh"
+_HARMLESS_PACKAGE_STEPS = {"survey", "offer", "confirm", "forget"}
+# They remove only what is the run's own, and leave a runtime that others have come to use.
+_CLEARING_UP = {"trial/clean_up.sh", "container/undo.sh"}
+_MAY_START = "CONTAINER_MAY_START"
 
 
 def check_names(allowed: Iterable[str]) -> None:
@@ -27,8 +32,14 @@ def check_names(allowed: Iterable[str]) -> None:
             raise UsageError(f"--allow {name} names no change.", did_you_mean(name, CHANGES))
 
 
+def needs_runtime(plan: RunPlan) -> bool:
+    return any(
+        uses_runtime(point.target, each) for point in plan.points for each in plan.reproducers
+    )
+
+
 def needed_changes(plan: RunPlan) -> dict[str, str]:
-    """Each change, with what asks for it."""
+    """Each change that is certain, whatever the machine is like, with what asks for it."""
     needed = {}
     if any(point.target.driver for point in plan.points):
         needed = {DRIVER: "to install another driver", REBOOT: "to load another driver"}
@@ -49,12 +60,20 @@ def require_allowed(needed: dict[str, str], allowed: Collection[str], host: str)
         )
 
 
-def change_made_by(job: HostJob, plan: RunPlan) -> str | None:
+def changes_made_by(job: HostJob, plan: RunPlan) -> list[str]:
     """A script that is not known here counts as a change that nothing allows."""
+    if job.script == _PACKAGES:
+        return [] if job.arguments[0] in _HARMLESS_PACKAGE_STEPS else [DRIVER]
+    if job.script == PREPARE_SCRIPT:
+        return [RUNTIME] if job.variables.get(_MAY_START) else []
     if job.script == trial_job.SCRIPT:
-        return (
-            DAEMON_RELOAD if job.runs_reproducer and DAEMON_RELOAD in needed_changes(plan) else None
-        )
-    if job.script == "trial/clean_up.sh" or _HARMLESS.get(job.script, set()) & {*job.arguments[:1]}:
-        return None
-    return _CHANGE_OF_SCRIPT.get(job.script, job.script)
+        made = {
+            RUNTIME: job.variables.get(_MAY_START) and job.variables.get("CONTAINER_NEEDS_CDI"),
+            DAEMON_RELOAD: job.runs_reproducer and DAEMON_RELOAD in needed_changes(plan),
+        }
+        return [change for change, is_made in made.items() if is_made]
+    return [] if job.script in _CLEARING_UP else [job.script]
+
+
+def leaving_runtime_alone(job: HostJob) -> HostJob:
+    return replace(job, variables={**job.variables, _MAY_START: ""})

@@ -6,9 +6,10 @@ from pathlib import Path
 from shlex import quote
 
 from amibisect.core.clock import Clock
-from amibisect.core.errors import BlockedError
+from amibisect.core.errors import BlockedError, UsageError
 from amibisect.core.plan import MachineSettings
 from amibisect.core.units import MINUTE
+from amibisect.evidence.tool_output import key_values
 from amibisect.runners import trial_job
 from amibisect.runners.host_job import HostJob, JobOutput
 from amibisect.runners.machine.access import transport_to
@@ -20,9 +21,17 @@ from amibisect.runners.machine.answers import (
     require_not_abandoned,
     why_not_idle,
 )
-from amibisect.runners.machine.changes import CHANGES, DAEMON_RELOAD, REBOOT, change_made_by
+from amibisect.runners.machine.changes import (
+    CHANGES,
+    DAEMON_RELOAD,
+    REBOOT,
+    RUNTIME,
+    changes_made_by,
+    leaving_runtime_alone,
+)
+from amibisect.runners.preparation.container import PREPARE_SCRIPT
 from amibisect.runners.provider import TakenAway
-from amibisect.runners.remote import SILENCE_SECONDS, Remote, folder_name
+from amibisect.runners.remote import REBOOT_SECONDS, Remote, folder_name
 from amibisect.runners.transports.base import HostLost
 from amibisect.store import events
 from amibisect.store.open_run import OpenRun
@@ -44,21 +53,18 @@ class GuardedRemote(Remote):
         self._journal, self._plan, self._machine = run, run.state.plan, machine
         transport = transport_to(machine.host, self._plan.launch.ssh, clock, sudo=machine.sudo)
         super().__init__(transport, clock, deadline=None)
-        self._patience = patience
+        self.patience = patience
         self._ticket: str | None = None
         self._boot: str | None = None  # None after a loss, which speaks for itself
 
     def run(self, job: HostJob, folder: Path | None = None) -> JobOutput:
-        if change := change_made_by(job, self._plan):
-            self._clear(change, job.id)
-        if job.script == trial_job.SCRIPT:  # so that `stop_jobs` can tell its processes
-            owner = {"AMIBISECT_OWNER": f"trial/{self._plan.run}/"}
-            job = replace(job, variables={**job.variables, **owner})
-        try:
-            return super().run(job, folder)
-        except HostLost:
-            self._boot = None
-            raise
+        if job.script == PREPARE_SCRIPT:  # only a runtime that is found stopped needs a change
+            output = self._run(leaving_runtime_alone(job))
+            if key_values(output.text("record")).get("problem") != "stopped":
+                return output
+            self._require_allowed(RUNTIME)
+            job = replace(job, id=f"{job.id}.start")
+        return self._run(job, folder)
 
     def reboot(self, key: str) -> None:
         self._clear(REBOOT, key)
@@ -67,7 +73,7 @@ class GuardedRemote(Remote):
 
     def ask(self, operation: str, *arguments: str) -> Answer:
         command = question(operation, self._plan.run, *arguments)
-        return read_answer(self._deliver(command, ANSWER_SECONDS, SILENCE_SECONDS))
+        return read_answer(self._deliver(command, ANSWER_SECONDS, self.patience))
 
     def take_turn(self) -> None:
         """Waits while another run has the machine, since they would share its GPUs."""
@@ -79,6 +85,11 @@ class GuardedRemote(Remote):
             self._clock.sleep(pause * random.uniform(0.5, 1))  # two that met must not meet again
             pause = min(pause * 1.5, _LONGEST_PAUSE)
         self._ticket, self._boot = answer["ticket"][0], answer["boot"][0]
+
+    def has_turn(self) -> bool:
+        """Takes it if it is free. A run that has changed the machine never loses it."""
+        self._ticket = next(iter(self.ask("take")["ticket"]), None)
+        return self._ticket is not None
 
     def stop_jobs(self) -> None:
         """Ends an abandoned trial, and lets a change that is under way finish."""
@@ -97,21 +108,37 @@ class GuardedRemote(Remote):
         if self._boot and (seen["stopping"] or self._boot not in seen["boot"]):
             raise TakenAway("The machine was shut down during the trial.")
 
+    def _run(self, job: HostJob, folder: Path | None = None) -> JobOutput:
+        for change in changes_made_by(job, self._plan):
+            self._clear(change, job.id)
+        if job.script in (trial_job.SCRIPT, PREPARE_SCRIPT):  # which `stop_jobs` may end
+            owner = {"AMIBISECT_OWNER": f"trial/{self._plan.run}/"}
+            job = replace(job, variables={**job.variables, **owner})
+        try:
+            return super().run(job, folder)
+        except HostLost:
+            self._boot = None
+            raise
+
     def _has_started(self, job: str) -> bool:
         return bool(self.ask("started", folder_name(job))["started"])
 
-    def _clear(self, change: str, job: str) -> None:
-        host, doing = self._machine.host, CHANGES.get(change, f"run {change}")
+    def _require_allowed(self, change: str) -> None:
         if change not in self._machine.allowed_changes:
-            raise BlockedError(
+            host, doing = self._machine.host, CHANGES.get(change, f"run {change}")
+            raise UsageError(
                 f"The trial has to {doing} on {host}, which was not allowed.",
                 f"Start a new run with --allow {change}." if change in CHANGES else "",
             )
+
+    def _clear(self, change: str, job: str) -> None:
+        self._require_allowed(change)
         if self._has_started(job):  # an earlier process was cleared for it
             return
         if busy := why_not_idle(self.ask("gpus")):
             raise BlockedError(
-                f"Refused to {doing} on {host}: {busy}.", "Go on when they are idle."
+                f"Refused to {CHANGES[change]} on {self._machine.host}: {busy}.",
+                "Go on when they are idle.",
             )
         self._journal.append(events.MachineChanged(change, job))
         if change != DAEMON_RELOAD:  # which leaves nothing to put back
@@ -120,11 +147,10 @@ class GuardedRemote(Remote):
     def _deliver(self, command: str, timeout: float, patience: float) -> str:
         self._clock.sleep(0)  # a cancelled trial must send nothing more
         renewal = f"touch -c {quote(self._ticket)} 2>/dev/null\n" if self._ticket else ""
-        rebooting = patience > SILENCE_SECONDS
+        since = self._journal.state.rebooting_since
+        patience = max(self.patience, since + REBOOT_SECONDS - self._clock.now() if since else 0)
         try:
-            return super()._deliver(
-                renewal + command, timeout, patience if rebooting else self._patience
-            )
+            return super()._deliver(renewal + command, timeout, patience)
         except HostLost as loss:
             raise MachineLost(
                 f"{self._machine.host} is lost. {loss.cause}", "Go on when it is back."

@@ -29,15 +29,21 @@ def check_machine(
     changes.check_names(asked.allowed_changes)
     if host == LOCAL:
         _refuse_reboot(needed)
-    changes.require_allowed(needed, asked.allowed_changes, host)
-    sudo = bool(needed) or any(point.target.container for point in plan.points)
+    with_runtime = changes.needs_runtime(plan)
+    if not with_runtime:  # or else the list of what is missing waits for a look at the runtime
+        changes.require_allowed(needed, asked.allowed_changes, host)
+    sudo = bool(needed) or with_runtime
     with closing(transport_to(host, plan.launch.ssh, clock, sudo=sudo)) as transport:
         if not transport.reachable():
             raise BlockedError(f"Cannot reach {host}: {transport.last_problem}.", LOGIN_REMEDY)
-        seen, gpus = (
-            read_answer(transport.run(question(operation, plan.run), ANSWER_SECONDS))
-            for operation in ("look", "gpus")
-        )
+
+        def ask(operation: str) -> Answer:
+            return read_answer(transport.run(question(operation, plan.run), ANSWER_SECONDS))
+
+        seen, gpus = ask("look"), ask("gpus")
+        if with_runtime:
+            needed |= _for_the_runtime(ask("runtime"), seen, plan, host)
+    changes.require_allowed(needed, asked.allowed_changes, host)
     if _is_this_machine(seen):
         _refuse_reboot(needed)
     require_not_abandoned(seen, host)
@@ -46,20 +52,34 @@ def check_machine(
             f"Changing {host} ({', '.join(needed)}) needs root, and {seen['user'][0]} is not.",
             "Run amibisect as root." if host == LOCAL else "Use a login with password-free sudo.",
         )
-    settings = replace(asked, allowed_changes=tuple(needed), sudo=sudo, user=seen["user"][0])
-    return settings, _warnings(seen, why_not_idle(gpus), settings)
-
-
-def _warnings(seen: Answer, busy: str | None, machine: MachineSettings) -> list[str]:
-    if seen["holder"]:
-        return [f"Run {seen['holder'][0]} is using {machine.host}. This one will wait its turn."]
-    if busy and machine.allowed_changes:
+    busy = None if seen["holder"] else why_not_idle(gpus)
+    if busy and needed:
         raise BlockedError(
-            f"{machine.host} cannot be changed now: {busy}.", "Run again when they are idle."
+            f"{host} cannot be changed now: {busy}.", "Run again when they are idle."
         )
+    # A runtime that runs now may be stopped by a reboot, or turn out to lack a CDI file.
+    spare = [name for name in asked.allowed_changes if with_runtime and name == changes.RUNTIME]
+    allowed = tuple(dict.fromkeys((*needed, *spare)))
+    warnings = [
+        f"Run {run} is using {host}. This one will wait its turn." for run in seen["holder"]
+    ]
     if busy:
-        return [f"On {machine.host}, {busy}. That work and the trials may disturb each other."]
-    return []
+        warnings.append(f"On {host}, {busy}. Trials and other work may disturb each other.")
+    return replace(asked, allowed_changes=allowed, sudo=sudo, user=seen["user"][0]), warnings
+
+
+def _for_the_runtime(runtime: Answer, seen: Answer, plan: RunPlan, host: str) -> dict[str, str]:
+    has_setup = any(each.setup for each in plan.reproducers)
+    if runtime["running"] or (has_setup and not runtime["installed"]):  # it may install one
+        return {}
+    if not runtime["installed"]:
+        raise BlockedError(f"{host} has no docker, nerdctl or ctr.", "Install one.")
+    if not seen["privileged"]:
+        raise BlockedError(
+            f"The container runtime of {host} does not answer {seen['user'][0]}.",
+            "Start it and give that user access, or use a login with password-free sudo.",
+        )
+    return {changes.RUNTIME: "which is stopped"}
 
 
 def _is_this_machine(seen: Answer) -> bool:

@@ -53,6 +53,15 @@ look() {
     other_runs
 }
 
+report_runtime() {
+    for asking in 'docker info' 'nerdctl info' 'ctr version'; do
+        command -v "${asking% *}" >/dev/null || continue
+        # shellcheck disable=SC2086 # a program and its argument
+        timeout 20 $asking </dev/null >/dev/null 2>&1 && echo running=yes && return
+        echo installed=yes
+    done
+}
+
 note_absent() {
     folder=${1%/*}
     while [ -n "$folder" ] && [ ! -e "$folder" ]; do
@@ -80,7 +89,7 @@ take() {
 
 has_started() { [ -e "$system_home/jobs/$1" ] || [ -e "$user_home/jobs/$1" ]; }
 
-# A trial is ended. Any other job is waited for: half a package transaction is worse than a whole.
+# Trials and pulls are ended. Other jobs are waited for: half a transaction is worse than a whole.
 stop() {
     has_live_job "$run" || return 0
     end_processes "trial/$run/" 0 none ''
@@ -110,6 +119,7 @@ leave() {
 
 case $operation in
 look) look ;;
+runtime) report_runtime ;;
 take) take ;;
 started) ! has_started "$1" || echo started=yes ;;
 gpus) report_gpus ;;

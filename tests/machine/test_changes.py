@@ -1,0 +1,120 @@
+"""Changes and their undoing, over a real sshd. The driver goes in and out with the real apt."""
+
+import json
+from importlib.resources import files
+
+import pytest
+
+from amibisect.runners.preparation import Prepared
+from tests.support.package_builds import DRIVER
+from tests.support.repositories import BOOT
+
+DRIVERS = ("--deterministic", "--over", "driver=570,580", "--allow", "driver", "--allow", "reboot")
+IS_580 = '[ "$AMIBISECT_DRIVER" = 580 ]'
+CONTAINERS = ("--deterministic", "--over", "container=example.test/app:1,2")
+
+
+@pytest.fixture
+def with_apt(machine, repositories):
+    machine.allow("comm", "flock", "grep", "sed", "sort", "tee", "xargs")
+    repositories("deb").furnish(machine.root, "good")
+    for name, value in (("vendor", "0x10de"), ("class", "0x030200"), ("device", "0x2335")):
+        machine.write(f"sys/bus/pci/devices/0/{name}", f"{value}\n")
+    machine.stand_in("reboot", f'{BOOT}\necho >>reboots; date +%N >"{machine.boot_id}"')
+    return machine
+
+
+@pytest.fixture
+def with_containerd(machine):
+    machine.allow("cmp", "grep", "sed", "setsid")
+    for name, source in (("nerdctl", "engine"), ("systemctl", "systemctl")):
+        text = files("amibisect.sandbox").joinpath("stand_ins", f"{source}.sh").read_text()
+        machine.stand_in(name, text)
+    machine.write("sandbox/output/units", "")
+    for name in ("containers", "images"):
+        (machine.root / "sandbox" / name).mkdir()
+    return machine
+
+
+def loaded(machine):
+    return next(
+        each for each in DRIVER.values() if each in machine.read("proc/driver/nvidia/version")
+    )
+
+
+def test_a_killed_run_is_resumed_and_undone_once_the_gpus_are_idle(with_apt):
+    machine = with_apt
+    hold = "echo >>held; while [ ! -e go ]; do sleep 0.05; done; exit 1"
+    process = machine.start(
+        *DRIVERS, "--script", machine.script("r.sh", f"if {IS_580}; then {hold}; fi")
+    )
+    machine.await_file("held", process)
+    process.kill()
+    process.communicate()
+    machine.write("go", "")
+    machine.start_work()
+
+    resumed = machine.cli("resume", "--yes", "--json")
+    assert (resumed.code, json.loads(resumed.out)["status"]) == (4, "found"), resumed.err
+    assert "is not as it was:" in resumed.err
+    assert "busy, with process 4242 train" in resumed.err
+    assert (loaded(machine), machine.read("held"), machine.read("reboots")) == (
+        DRIVER["bad"],
+        "\n",
+        "\n",
+    )
+    assert "has not put it back" in machine.run("--over", "V=1,2").err
+
+    machine.write("gpu-users", "")
+    undone = machine.cli("cleanup", "--run", machine.last_run["run"], "--yes")
+    assert undone.code == 0, undone.err
+    assert (loaded(machine), machine.leftovers) == (DRIVER["good"], [])
+    assert not machine.last_run["holds_machine"]
+
+
+def test_work_that_starts_meanwhile_is_not_rebooted(machine):
+    setup = machine.script("setup.sh", "echo 4242 >gpu-users")
+    flags = ("--setup", setup, "--reboot-after-setup", "--allow", "reboot")
+    done = machine.run("--over", "V=1,2", *flags, "--", "sh", "-c", ":")
+    assert (done.code, "Refused to reboot" in done.err) == (4, True)
+    assert (machine.read("reboots"), machine.leftovers) == ("", [])
+
+
+def test_a_stopped_runtime_is_started_and_stopped_again(with_containerd):
+    machine = with_containerd
+    done = machine.run(*CONTAINERS, "--allow", "runtime", "--", "sh", "-c", "exit 0")
+    assert "every tested container image passes" in done.out, done.err
+    assert done.err.count("about to start and configure the container runtime") == 1
+    assert not (machine.root / "sandbox/running-containerd").exists()
+    assert ([*(machine.root / "sandbox/images").iterdir()], machine.leftovers) == ([], [])
+
+
+def test_a_running_runtime_needs_no_permission_and_keeps_running(with_containerd):
+    machine = with_containerd
+    machine.write("sandbox/running-containerd", machine.boot_id.read_text())
+    machine.write("sandbox/containers/theirs/group", "")
+    machine.start_work()
+    done = machine.run(*CONTAINERS, "--", "sh", "-c", "exit 0")
+    assert "every tested container image passes" in done.out, done.err
+    assert (machine.root / "sandbox/running-containerd").exists()
+    assert [each.name for each in (machine.root / "sandbox/containers").iterdir()] == ["theirs"]
+
+
+def test_work_that_starts_meanwhile_gets_no_daemon_reload(with_containerd):
+    machine = with_containerd
+    machine.write("sandbox/running-containerd", machine.boot_id.read_text())
+    machine.stand_in("python3", 'echo >>"$AMIBISECT_ROOT/checked"')
+    setup = machine.script("setup.sh", "echo 4242 >gpu-users")
+    flags = ("--check", "gpu-container", "--allow", "daemon-reload", "--setup", setup)
+    done = machine.run("--over", "V=1,2", *flags)
+    assert (done.code, "Refused to run systemctl daemon-reload" in done.err) == (4, True)
+    assert machine.read("checked") == ""
+
+
+def test_a_second_boot_of_one_driver_is_a_real_one(machine, monkeypatch):
+    monkeypatch.setattr("amibisect.runners.perform.prepare", lambda *_: Prepared())
+    monkeypatch.setattr("amibisect.runners.machine.borrowed.undo", lambda *_: ())
+    script = machine.script("r.sh", f'if {IS_580}; then cat "{machine.boot_id}" >>boots; fi')
+    done = machine.run(*DRIVERS[1:], "--rarest", "0.9", "--script", script)
+    assert "every tested driver passes" in done.out, done.err
+    assert len(set(machine.read("boots").split())) == 2
