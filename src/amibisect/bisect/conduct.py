@@ -2,6 +2,10 @@
 
 from amibisect.bisect.bisection import Bisection, belief_of
 from amibisect.bisect.keeping import KeepFailing
+from amibisect.bisect.narrow.strategy import Narrowing
+from amibisect.bisect.narrow.subject import ANSWER, PROBLEM, SUBJECT, subject_of
+from amibisect.core.codec import to_json_value
+from amibisect.core.errors import UsageError
 from amibisect.runners.reuse import reusable_trials
 from amibisect.runners.scheduler import Scheduler
 from amibisect.store import events
@@ -17,6 +21,8 @@ def conduct(run: OpenRun, store: Store, scheduler: Scheduler) -> None:
         earlier = store.runs() if plan.reuse and not plan.machine else []
         others = [each for each in earlier if each.state.plan.run != plan.run]
         scheduler.drive(Bisection(run, reusable_trials(others)))
+    if awaits_narrowing(run):
+        _narrow(run, scheduler)
     if awaits_keeping(run):
         keeping = KeepFailing(run.state)
         scheduler.drive(keeping)
@@ -25,7 +31,13 @@ def conduct(run: OpenRun, store: Store, scheduler: Scheduler) -> None:
 
 
 def has_work_left(run: OpenRun) -> bool:
-    return not run.state.concluded or awaits_keeping(run)
+    return not run.state.concluded or awaits_narrowing(run) or awaits_keeping(run)
+
+
+def awaits_narrowing(run: OpenRun) -> bool:
+    records = run.state.records
+    wanted = SUBJECT in records or (run.state.plan.narrow and PROBLEM not in records)
+    return wanted and ANSWER not in records
 
 
 def awaits_keeping(run: OpenRun) -> bool:
@@ -38,3 +50,14 @@ def record_belief(run: OpenRun) -> None:
     """A search that stopped early still says what it knows."""
     if not run.state.concluded:
         run.append(events.Concluded(belief_of(run.state)))
+
+
+def _narrow(run: OpenRun, scheduler: Scheduler) -> None:
+    try:
+        subject = subject_of(run)
+    except UsageError as error:  # the search for the release has its answer all the same
+        run.append(events.Recorded(PROBLEM, error.cause))
+        return
+    if SUBJECT not in run.state.records:
+        run.append(events.Recorded(SUBJECT, to_json_value(subject)))
+    scheduler.drive(Narrowing(run, subject))

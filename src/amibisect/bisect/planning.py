@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from amibisect import __version__
 from amibisect.bisect.axes import Axes, points_over
+from amibisect.bisect.narrow.subject import require_narrowable
 from amibisect.core.aws import Aws
 from amibisect.core.clock import Clock
 from amibisect.core.conclusion import Goal, SearchSettings
@@ -49,6 +50,7 @@ class Request:
     parallel: int
     reuse: bool
     redact: tuple[str, ...]
+    narrow: bool = False
 
     @property
     def ends(self) -> tuple[str | None, str | None]:
@@ -80,7 +82,10 @@ def plan_bisection(
         parallel=request.parallel,
         reuse=request.reuse,
         redact=request.redact,
+        narrow=request.narrow,
     )
+    if plan.narrow:
+        require_narrowable(plan)
     base = Target(driver=request.axes.driver, container=request.axes.container)
     if request.machine:
         return _on_a_machine(request, request.machine, plan, base, clock)

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from amibisect.bisect.conduct import KEEP_PROBLEM, conduct, record_belief
 from amibisect.bisect.estimate import estimate
+from amibisect.bisect.narrow.subject import PROBLEM, SUBJECT
 from amibisect.bisect.planning import Request, plan_bisection
 from amibisect.cli.belief_line import belief_line
 from amibisect.cli.environment import Environment
@@ -85,6 +86,8 @@ def continue_bisection(
     try:
         stops = [*present(run, presentation, online=environment.online), *stops]
     finally:  # whatever happens to the report, the user must hear of a host that is left
+        if PROBLEM in run.state.records and SUBJECT not in run.state.records:
+            tell(f"Not narrowed. {run.state.records[PROBLEM]}")
         if problem := run.state.records.get(KEEP_PROBLEM):
             tell(f"No host was kept. {problem}")
         wrap_up(run, provider, stops, location)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from amibisect.cli.output import show, show_json, tell
 from amibisect.core.errors import AmibisectError, UsageError
+from amibisect.reports.narrow_result import narrowing_result
 from amibisect.reports.publish import write_reports
 from amibisect.reports.redaction import compile_patterns, redactor_for
 from amibisect.reports.result import result_document
@@ -19,6 +20,7 @@ class Presentation:
     out: Path | None = None
     redact: bool = True
     patterns: tuple[str, ...] = ()
+    narrowing: bool = False  # the JSON is the narrowing's own
 
     def check(self) -> None:
         """Before money is spent on a result that could not be written."""
@@ -38,7 +40,8 @@ def present(run: StoredRun, how: Presentation, *, online: bool) -> list[Amibisec
     """The verdict is shown even if the reports cannot be written. Returns why they could not."""
     redactor = redactor_for(run, how.patterns, how.redact)
     if how.as_json:
-        show_json(result_document(run, redactor))
+        document = result_document(run, redactor)
+        show_json(narrowing_result(document) if how.narrowing else document)
     else:
         tell()
         show(terminal_summary(run, redactor))

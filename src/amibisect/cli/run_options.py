@@ -126,6 +126,7 @@ FindFix = Annotated[
     bool, _search("--find-fix", None, "Find the first that passes again; --bad is the older.")
 ]
 Sweep = Annotated[bool, _search("--sweep", None, "Test every release and list every change.")]
+Narrow = Annotated[bool, _search("--narrow", None, "Go on to find the packages at fault.")]
 Parallel = Annotated[int, _search("--parallel", "N", "Hosts at once.")]
 Fresh = Annotated[bool, _search("--fresh", None, "Do not reuse the trials of earlier runs.")]
 OnUnreachable = Annotated[
@@ -134,6 +135,9 @@ OnUnreachable = Annotated[
 
 _money = _under("Money")
 Budget = Annotated[float, _money("--budget", "USD", "No launch that could pass this.")]
+NewBudget = Annotated[
+    float | None, _money("--budget", "USD", "A new ceiling, counting what is spent.")
+]
 Price = Annotated[float | None, _money("--price", "USD", "The hourly price, if it is unknown.")]
 Spot = Annotated[bool, _money("--spot", None, "Use spot instances.")]
 Reservation = Annotated[

@@ -6,6 +6,8 @@ import zipfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from amibisect.bisect.narrow.readings import narrowing_trials
+from amibisect.bisect.narrow.subject import recorded_subject
 from amibisect.bisect.observations import judged
 from amibisect.bisect.snapshots import snapshot_of
 from amibisect.core.codec import to_json_value
@@ -55,7 +57,9 @@ def _members(run: StoredRun) -> Iterator[tuple[str, Path, Trial | None]]:
     inputs = {file: None for each in run.state.plan.reproducers for file in shareable_inputs(each)}
     for file in inputs:
         yield f"reproducer/{file.path}", run.input_path(file), None
-    for number, trial in enumerate(judged(run.state), 1):
+    subject = recorded_subject(run.state)
+    further = narrowing_trials(run.state, subject) if subject else []
+    for number, trial in enumerate([*judged(run.state), *further], 1):
         folder = run.trial_folder(trial)
         # Numbered as in result.json. A label could hold anything, even a path.
         paths = [folder / name for name in _TRIAL_FILES]

@@ -8,6 +8,7 @@ from amibisect import __version__
 from amibisect.core.text import counted
 from amibisect.evidence.packages import Change, Group, SettingChange
 from amibisect.reports.content.excerpts import clipped, shortened
+from amibisect.reports.content.narrowed import Narrowed
 from amibisect.reports.content.view import Comparison, Report
 from amibisect.reports.markdown import code, escape, fenced, folded, link, table
 from amibisect.reports.timeline import VERSION_COLUMNS, percent
@@ -82,6 +83,7 @@ class _Comment:
     def text(self) -> str:
         sections = (
             self._verdict(),
+            self._narrowing(self.report.narrowed) if self.report.narrowed else (),
             self._highlights(),
             self._findings(),
             self._environment(),
@@ -108,6 +110,32 @@ class _Comment:
         if report.failing_line:
             yield fenced(report.failing_line)
         yield f"**Next:** {self._prose(report.verdict.next_step)}"
+
+    def _narrowing(self, narrowed: Narrowed) -> Iterator[str]:
+        allowance = self.allowance
+        lists: dict[str, Sequence[Change | SettingChange]] = {
+            "The cause": narrowed.cause,
+            "Untestable": narrowed.untestable,
+            "Differences that remain": narrowed.remaining or (),
+        }
+        for title, changes in lists.items():
+            if shown := changes[: allowance.packages]:
+                yield from (f"### {title}", self._changes(self.report.comparisons[0], shown))
+        if narrowed.tried:
+            rows = [
+                [self._code(each.label), self._prose(each.observed), each.role]
+                for each in narrowed.tried
+            ]
+            yield "### Trials of packages"
+            yield _limited(["AMI and changes", "Observed", "Role"], rows, allowance.timeline)
+            units = [
+                [str(number), self._code(", ".join(change.name for change in unit))]
+                for number, unit in enumerate(narrowed.units, 1)
+            ]
+            yield folded("The units", _limited(["Unit", "Packages"], units, allowance.packages))
+        if narrowed.workaround:
+            yield f"### {self._prose(narrowed.workaround_title)}"
+            yield fenced(shortened("\n".join(narrowed.workaround), allowance.source), "sh")
 
     def _highlights(self) -> Iterator[str]:
         highlights, comparison = self.report.highlights, self.report.comparisons[0]

@@ -17,7 +17,7 @@ def diff_document(view: DiffView) -> dict[str, object]:
         "simulated": view.simulation is not None,
         "old": asdict(view.old),
         "new": asdict(view.new),
-        "changes": [_change(change) for change in diff.changes],
+        "changes": [change_document(change) for change in diff.changes],
         "settings": [asdict(setting) for setting in view.settings],
         "unchanged": len(diff.unchanged),
         "only_old": _packages(diff.only_old),
@@ -30,7 +30,7 @@ def diff_csv(view: DiffView) -> str:
     origins = dict.fromkeys((view.old.origin, view.new.origin))
     origin = "simulated" if view.simulation else " to ".join(origins)
     rows = [
-        _change(change) | {"downgrade": "yes" if change.downgrade else None}
+        change_document(change) | {"downgrade": "yes" if change.downgrade else None}
         for change in view.diff.changes
     ]
     rows += [asdict(setting) | {"kind": "setting"} for setting in view.settings]
@@ -38,7 +38,7 @@ def diff_csv(view: DiffView) -> str:
     return csv_text([_COLUMNS, *([*row, origin] for row in cells)])
 
 
-def _change(change: Change) -> dict[str, object]:
+def change_document(change: Change) -> dict[str, object]:
     details = {"old_name": change.old_name, "arch": change.arch, "downgrade": change.downgrade}
     return {
         "name": change.name,

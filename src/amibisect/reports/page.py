@@ -1,5 +1,6 @@
 """report.html."""
 
+from amibisect.bisect.narrow.steps import Ending
 from amibisect.core.conclusion import Status
 from amibisect.reports import html
 from amibisect.reports.content.view import Report
@@ -16,6 +17,14 @@ _STATUS_NAMES = {
     Status.NO_DIFFERENCE: "No difference",
     Status.STOPPED: "Unfinished",
 }
+_ENDING_NAMES = {
+    Ending.FOUND: "Package found",
+    Ending.RANGE: "Narrowed to some packages",
+    Ending.NOT_A_PACKAGE: "Not a package",
+    Ending.UNTESTABLE: "Partly untestable",
+    Ending.INCONCLUSIVE: "Release found",
+    Ending.STOPPED: "Release found",
+}
 
 
 def page_of(report: Report) -> str:
@@ -27,13 +36,15 @@ def page_of(report: Report) -> str:
 
 
 def _render(report: Report, row_limit: int) -> str:
-    stops = report.stops
+    stops, narrowed = report.stops, report.narrowed
     rows = stops if len(stops) <= _MOST_UNFOLDED_STOPS else folded(stops)
     return html.render(
         "report.html",
         report=report,
         simulation=report.simulation,
-        status_name=_STATUS_NAMES[report.status],
+        status_name=_ENDING_NAMES[narrowed.answer.ending]
+        if narrowed
+        else _STATUS_NAMES[report.status],
         rows=list(with_changes_marked(rows)),
         all_rows=list(with_changes_marked(stops)),
         version_columns=[

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from amibisect.bisect.narrow.readings import narrowing_trials
+from amibisect.bisect.narrow.subject import recorded_subject
 from amibisect.bisect.observations import judged
 from amibisect.core.codec import to_json_value
 from amibisect.core.conclusion import Status
@@ -9,9 +11,11 @@ from amibisect.core.trial import Trial
 from amibisect.evidence.finding import finding_document
 from amibisect.reports.content.assemble import build_report
 from amibisect.reports.content.view import Report
+from amibisect.reports.narrow_result import narrowing_document
 from amibisect.reports.redaction import Redactor
 from amibisect.reports.timeline import fails_after
 from amibisect.reports.verdict import conclusion_of, untested_conditions
+from amibisect.store.state import RunState
 from amibisect.store.stored_run import StoredRun
 
 
@@ -32,6 +36,7 @@ def result_document(
         "run": plan.run,
         "simulated": plan.simulation is not None,
         "simulation": plan.simulation,
+        "narrowing": _narrowing(state, report),
         "status": status,
         "axis": plan.axis,
         "goal": plan.search.goal,
@@ -72,6 +77,16 @@ def result_document(
         "trials": [_trial_document(trial) for trial in judged(state)],
     }
     return redactor.json(document)
+
+
+def _narrowing(state: RunState, report: Report) -> dict[str, Any] | None:
+    if not (report.narrowed and (subject := recorded_subject(state))):
+        return None
+    trials = [
+        {**_trial_document(trial), "packages": to_json_value(trial.result.packages)}
+        for trial in narrowing_trials(state, subject)
+    ]
+    return {**narrowing_document(report.narrowed), "trials": trials}
 
 
 def _trial_document(trial: Trial) -> dict[str, Any]:

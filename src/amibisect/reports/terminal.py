@@ -10,6 +10,7 @@ from amibisect.core.trial import Trial
 from amibisect.evidence.packages import Change, SettingChange
 from amibisect.reports.content.assemble import build_report
 from amibisect.reports.content.excerpts import clipped
+from amibisect.reports.content.narrowed import Narrowed
 from amibisect.reports.content.view import Report
 from amibisect.reports.redaction import Redactor, redactor_for
 from amibisect.reports.timeline import Stop, folded, percent, stops_of
@@ -34,6 +35,7 @@ def summary_of(report: Report) -> str:
     blocks = [
         _wrapped(f"Simulated: {report.simulation}") if report.simulation else "",
         "\n".join((verdict.headline, *(_wrapped(each, "  ") for each in verdict.details))),
+        *(_narrowing(report.narrowed) if report.narrowed else ()),
         _picture(report.stops, report.no_change) if report.trials else "",
         f"Failing line:\n  {report.failing_line}" if report.failing_line else "",
         "\n".join(_findings(report)),
@@ -43,6 +45,20 @@ def summary_of(report: Report) -> str:
         + (f"\nShare: `amibisect attach {report.run} --issue URL`" if shareable else ""),
     ]
     return "\n\n".join(filter(None, blocks))
+
+
+def _narrowing(narrowed: Narrowed) -> Iterator[str]:
+    tables = {
+        f"From {narrowed.good} to {narrowed.bad}": [*map(_package_row, narrowed.cause)],
+        "Untestable": [*map(_package_row, narrowed.untestable)],
+        "Differences that remain": [*map(_setting_row, narrowed.remaining or ())],
+        "Trials of packages": [
+            [each.label, each.observed + (f"  <- {each.role}" if each.role else "")]
+            for each in narrowed.tried
+        ],
+        narrowed.workaround_title: [[line] for line in narrowed.workaround],
+    }
+    return (f"{title}:\n{_columns(rows)}" for title, rows in tables.items() if rows)
 
 
 def _picture(stops: Sequence[Stop], no_change: float | None) -> str:

@@ -24,7 +24,7 @@ class Judge:
     def __init__(
         self, question: Question, readings: Sequence[Reading], live: str | None, costs: Costs
     ) -> None:
-        self._costs = costs
+        self._costs, self._shares_hosts = costs, question.shares_hosts
         self._live = next((each for each in reversed(readings) if each.boot == live), None)
         self._readings: dict[tuple[Side, Subset], list[Reading]] = defaultdict(list)
         for reading in readings:
@@ -84,10 +84,8 @@ class Judge:
         return on_used > 1 - STEERING_RISK and on_clean < STEERING_RISK
 
     def _host_to_change(self, side: Side) -> str | None:
-        live = self._live
-        if live and live.side is side and self._trusts_used_hosts and not self._odds.boots_differ:
-            return live.boot
-        return None
+        shares = self._shares_hosts and self._trusts_used_hosts and not self._odds.boots_differ
+        return self._live.boot if shares and self._live and self._live.side is side else None
 
     def _host_to_repeat(self, readings: Sequence[Reading]) -> str | None:
         live = self._live

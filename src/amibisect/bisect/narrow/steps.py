@@ -29,6 +29,7 @@ class Question:
     # What the bisection saw on either side of the break, which shows how flaky the failure is.
     good_boots: Sequence[Runs] = ()
     bad_boots: Sequence[Runs] = ()
+    shares_hosts: bool = True  # whether a host can be put back for another subset
 
 
 @dataclass(frozen=True)

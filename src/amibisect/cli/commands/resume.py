@@ -1,11 +1,10 @@
 """`amibisect resume`: go on with a run that was stopped or killed."""
 
-from typing import Annotated
-
 import typer
 
 from amibisect.cli import options as shared
 from amibisect.cli.environment import environment_of
+from amibisect.cli.run_options import NewBudget
 
 
 def register(app: typer.Typer) -> None:
@@ -15,10 +14,7 @@ def register(app: typer.Typer) -> None:
 def resume(
     context: typer.Context,
     name: shared.RunName = None,
-    budget: Annotated[
-        float | None,
-        typer.Option("--budget", metavar="USD", help="A new ceiling, counting what is spent."),
-    ] = None,
+    budget: NewBudget = None,
     region: shared.Region = None,
     profile: shared.Profile = None,
     yes: shared.Yes = False,

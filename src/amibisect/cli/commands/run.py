@@ -52,6 +52,7 @@ def run(
     rarest: flag.Rarest = SearchSettings.rarest,
     find_fix: flag.FindFix = False,
     sweep: flag.Sweep = False,
+    narrow: flag.Narrow = False,
     parallel: flag.Parallel = 1,
     fresh: flag.Fresh = False,
     unreachable: flag.OnUnreachable = flag.Unreachable.SKIP,
@@ -160,6 +161,7 @@ def run(
         parallel=parallel,
         reuse=not fresh,
         redact=tuple(redact or ()),
+        narrow=narrow,
     )
     presentation = Presentation(as_json, out, not no_redact, request.redact)
     code = start_bisection(environment, request, inputs, store, presentation, yes, dry_run)

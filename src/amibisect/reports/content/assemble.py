@@ -3,19 +3,23 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from amibisect.bisect.narrow.readings import narrowing_trials
+from amibisect.bisect.narrow.subject import Subject, recorded_subject
 from amibisect.bisect.observations import judged
 from amibisect.core.errors import UsageError
 from amibisect.core.plan import AMI_AXIS, RunPlan
 from amibisect.core.text import counted
-from amibisect.core.trial import CONSOLE_LOG, OUTPUT_LOG, PREPARATION_LOG, SETUP_LOG, Outcome, Trial
+from amibisect.core.trial import Outcome, Trial
 from amibisect.core.units import format_duration, format_usd
 from amibisect.evidence.diagnose import diagnose
 from amibisect.evidence.finding import Severity
 from amibisect.reports.content.changes import comparison_of, highlights_of, host_facts, upstream_of
-from amibisect.reports.content.excerpts import KIB, Window, clipped, read_excerpt
+from amibisect.reports.content.excerpts import KIB, Window, clipped, read_log
 from amibisect.reports.content.exhibits import Exhibit, pairs_of
+from amibisect.reports.content.narrowed import narrowed_of
 from amibisect.reports.content.sources import reproducer_facts, shell_line, sources_of
 from amibisect.reports.content.view import Diagnosis, Fact, Log, Report, TrialRow
+from amibisect.reports.narrow_verdict import narrowed_verdict
 from amibisect.reports.redaction import Redactor
 from amibisect.reports.timeline import stops_of
 from amibisect.reports.verdict import axis_noun, conclusion_of, verdict_of
@@ -23,12 +27,6 @@ from amibisect.store.state import RunState
 from amibisect.store.stored_run import StoredRun
 
 _LOG_WINDOW = Window(head=24 * KIB, tail=72 * KIB)
-_LOG_SOURCES = {
-    OUTPUT_LOG: "reproducer",
-    SETUP_LOG: "setup",
-    PREPARATION_LOG: "preparation",
-    CONSOLE_LOG: "console",
-}
 _LONGEST_LINE = 600
 
 
@@ -72,17 +70,29 @@ def build_report(run: StoredRun, redactor: Redactor, *, online: bool = False) ->
         hosts=tuple(host_facts(pairs[0])),
         command=shell_line(("amibisect", *plan.command), redactor),
     )
+    if subject := recorded_subject(state):
+        report = _led_by_narrowing(report, run, subject)
     return redactor.json(report)
+
+
+def _led_by_narrowing(report: Report, run: StoredRun, subject: Subject) -> Report:
+    narrowed, state = narrowed_of(run, subject), run.state
+    if narrowed.cause or narrowed.remaining is not None:  # tested, so no need to guess
+        report = replace(report, highlights=replace(report.highlights, packages=(), settings=()))
+    searched, further = judged(state), narrowing_trials(state, subject)
+    return replace(
+        report,
+        narrowed=narrowed,
+        verdict=narrowed_verdict(narrowed, report.verdict, state),
+        effort=_effort(state, searched, further),
+        trials=tuple(_trial_rows([*searched, *further])),
+    )
 
 
 def _log(run: StoredRun, trial: Trial, redactor: Redactor) -> Log:
     """A trial that never reached the reproducer has a setup log or a console log."""
     line = trial.result.failing_line
-    source, text = "reproducer", ""
-    for name, printer in _LOG_SOURCES.items():
-        if found := read_excerpt(run.trial_folder(trial) / name, redactor, _LOG_WINDOW, line):
-            source, text = printer, found
-            break
+    source, text = read_log(run.trial_folder(trial), redactor, _LOG_WINDOW, line)
     shown = line and clipped(" ".join(redactor.text(line).split("\n")), _LONGEST_LINE)
     return Log(trial.order.point, trial.outcome, trial.result.reason, source, text, shown)
 
@@ -144,12 +154,13 @@ def _scope(plan: RunPlan) -> str:
     return ", ".join(filter(None, parts))
 
 
-def _effort(state: RunState, trials: Sequence[Trial]) -> str:
-    text = counted(len(trials), "trial")
+def _effort(state: RunState, trials: Sequence[Trial], narrowing: Sequence[Trial] = ()) -> str:
+    text = counted(len(trials) + len(narrowing), "trial")
     if not state.plan.machine:
         text += f" on {counted(state.boots, 'boot')}"
     if own := [trial.finished_at for trial in trials if not trial.reused_from]:
-        text += f" in {format_duration(max(max(own) - state.plan.created_at, 0))}"
+        further = narrowing[-1].finished_at - narrowing[0].started_at if narrowing else 0
+        text += f" in {format_duration(max(max(own) - state.plan.created_at, 0) + further)}"
     if not state.plan.machine:
         text += f", about {format_usd(state.cost(state.updated_at))}"
     return text

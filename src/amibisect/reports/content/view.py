@@ -9,6 +9,7 @@ from amibisect.core.conclusion import Status
 from amibisect.core.trial import Outcome
 from amibisect.evidence.finding import Finding
 from amibisect.evidence.packages import Change, ManifestDiff, SettingChange
+from amibisect.reports.content.narrowed import Narrowed
 from amibisect.reports.timeline import Stop
 from amibisect.reports.verdict import Verdict
 
@@ -121,3 +122,4 @@ class Report:
     environment: tuple[Fact, ...]
     hosts: tuple[HostFact, ...]
     command: str
+    narrowed: Narrowed | None = None

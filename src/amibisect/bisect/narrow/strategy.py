@@ -1,0 +1,42 @@
+"""The loop's side of a narrowing: it feeds the search from the journal, one trial at a time."""
+
+from amibisect.bisect.narrow.readings import is_spoiled, question_of, readings_of
+from amibisect.bisect.narrow.search import narrow
+from amibisect.bisect.narrow.steps import Answer, Ask
+from amibisect.bisect.narrow.subject import ANSWER, STAGES, Subject
+from amibisect.bisect.observations import measured_costs
+from amibisect.core.codec import to_json_value
+from amibisect.core.errors import AmibisectError
+from amibisect.core.trial import Order
+from amibisect.runners.strategy import Hosts, Moves
+from amibisect.store import events
+from amibisect.store.open_run import OpenRun
+from amibisect.store.state import RunState
+
+
+def next_step(state: RunState, subject: Subject, live: str | None = None) -> Ask | Answer:
+    readings = [reading for _, reading in readings_of(state, subject)]
+    costs = measured_costs(state.trials)
+    return narrow(question_of(state, subject), readings, live=live, costs=costs)
+
+
+class Narrowing:
+    def __init__(self, run: OpenRun, subject: Subject) -> None:
+        self._run, self._subject = run, subject
+
+    def moves(self, hosts: Hosts) -> Moves | None:
+        if hosts.busy:
+            strangers = [h for h, order in hosts.busy.items() if order.stage not in STAGES.values()]
+            return Moves(cancel=strangers)
+        state = self._run.state
+        spoiled = {trial.host for trial in state.trials if is_spoiled(trial)}
+        live = next((host for host in hosts.idle if host not in spoiled), None)
+        step = next_step(state, self._subject, live)
+        if isinstance(step, Answer):
+            self._run.append(events.Recorded(ANSWER, to_json_value(step)))
+            return None
+        order = self._subject.order(step.side, step.subset)
+        return Moves(repeat={step.boot: order}) if step.boot else Moves(launch=[order])
+
+    def blocked(self, order: Order, error: AmibisectError) -> None:
+        raise error

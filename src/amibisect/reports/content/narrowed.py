@@ -1,0 +1,164 @@
+"""What a report says about a run's narrowing, as plain data."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from amibisect.bisect.narrow.readings import readings_of
+from amibisect.bisect.narrow.steps import Answer, Confirmation, Ending, Reading, Seen, Side
+from amibisect.bisect.narrow.strategy import next_step
+from amibisect.bisect.narrow.subject import Subject, measured, recorded_answer
+from amibisect.bisect.snapshots import snapshot_of
+from amibisect.core.errors import UsageError
+from amibisect.core.target import PackageMove
+from amibisect.core.text import counted
+from amibisect.core.trial import Outcome, Trial
+from amibisect.evidence.compare import compare_settings
+from amibisect.evidence.packages import Change, SettingChange
+from amibisect.runners.preparation import pin_commands
+from amibisect.store.stored_run import StoredRun
+
+_Evidence = Sequence[tuple[Trial, Reading]]
+
+
+@dataclass(frozen=True)
+class Tried:
+    """One subset, with all its trials."""
+
+    label: str
+    role: str  # what it shows, if the answer rests on it
+    outcome: str  # an Outcome, or mixed
+    observed: str
+    newer: tuple[bool, ...]  # for each unit, whether it was at the bad release's version
+
+
+@dataclass(frozen=True)
+class Narrowed:
+    answer: Answer  # while it is stopped, its units are the fewest seen to fail
+    good: str
+    bad: str
+    units: tuple[tuple[Change, ...], ...]  # the most suspect first, and named after their first
+    tried: tuple[Tried, ...]
+    strays: tuple[PackageMove, ...]  # moved along with the cause, unlike on the bad release
+    remaining: tuple[SettingChange, ...] | None  # between the control and the bad release
+    workaround: tuple[str, ...]
+
+    @property
+    def cause(self) -> tuple[Change, ...]:
+        stopped = self.answer.ending is Ending.STOPPED
+        return () if stopped else self._changes(self.answer.units)
+
+    @property
+    def untestable(self) -> tuple[Change, ...]:
+        return self._changes(self.answer.untestable)
+
+    @property
+    def verified(self) -> bool:
+        return self.answer.confirmation is Confirmation.PASSED
+
+    @property
+    def workaround_title(self) -> str:
+        return f"Workaround for {self.bad} ({'verified' if self.verified else 'not verified'})"
+
+    def names(self, units: Sequence[int]) -> list[str]:
+        return [self.units[index][0].name for index in units]
+
+    def _changes(self, units: Sequence[int]) -> tuple[Change, ...]:
+        return tuple(change for index in units for change in self.units[index])
+
+
+def narrowed_of(run: StoredRun, subject: Subject) -> Narrowed:
+    step = recorded_answer(run.state) or next_step(run.state, subject)
+    evidence = readings_of(run.state, subject)
+    if isinstance(step, Answer):
+        answer, cause = step, frozenset(step.units)
+    else:
+        missing = {unit for _, r in evidence if r.side is Side.GOOD for unit in r.unavailable}
+        suspects = tuple(sorted(step.suspects))
+        answer = Answer(Ending.STOPPED, suspects, untestable=tuple(sorted(missing)))
+        cause = frozenset()
+    back = subject.moves(Side.BAD, cause)
+    return Narrowed(
+        answer=answer,
+        good=subject.good.point.label,
+        bad=subject.bad.point.label,
+        units=tuple(unit.changes for unit in subject.units),
+        tried=tuple(_tried(evidence, subject, cause, answer)),
+        strays=_strays(evidence, subject, cause),
+        remaining=_remaining(run, evidence, subject, answer),
+        workaround=tuple(
+            pin_commands(back, subject.scheme, subject.good.releasever) if back else ()
+        ),
+    )
+
+
+def _tried(
+    evidence: _Evidence, subject: Subject, cause: frozenset[int], answer: Answer
+) -> Iterator[Tried]:
+    units = range(len(subject.units))
+    for label in dict.fromkeys(trial.order.point for trial, _ in evidence):
+        own = [(trial, reading) for trial, reading in evidence if trial.order.point == label]
+        last, reading = own[-1]
+        judged = [each for _, each in own if each.seen in (Seen.PASS, Seen.FAIL)]
+        moved = reading.asked.union(*(each.dragged for each in judged))
+        outcomes = {each.seen.value for each in judged} or {Outcome.SKIP.value}
+        observed = _observed(judged) if judged else last.result.reason
+        if dragged := sorted(moved - reading.asked):
+            observed += f"; also moved {', '.join(subject.units[each].name for each in dragged)}"
+        is_control = len(reading.asked.union(answer.untestable)) == len(units)
+        yield Tried(
+            label=label,
+            role=_role(replace(reading, asked=moved), cause, is_control),
+            outcome=outcomes.pop() if len(outcomes) == 1 else "mixed",
+            observed=observed,
+            newer=tuple((unit in moved) is (reading.side is Side.GOOD) for unit in units),
+        )
+
+
+def _role(reading: Reading, cause: frozenset[int], is_control: bool) -> str:
+    if reading.side is Side.BAD:
+        return "put back"
+    if not reading.asked:
+        return "unchanged"
+    if reading.asked == cause:
+        return "alone"
+    if is_control:
+        return "control"
+    return "one left out" if reading.asked < cause and len(cause - reading.asked) == 1 else ""
+
+
+def _observed(judged: Sequence[Reading]) -> str:
+    failed = sum(each.seen is Seen.FAIL for each in judged)
+    host = "a fresh host" if judged[0].clean else "a restored host"
+    if len(judged) == 1:
+        return f"{'failed' if failed else 'passed'} on {host}"
+    result = f"failed {failed}" if failed else f"passed {len(judged)}"
+    return f"{result} of {len(judged)} runs, on {counted(len({e.boot for e in judged}), 'boot')}"
+
+
+def _strays(
+    evidence: _Evidence, subject: Subject, cause: frozenset[int]
+) -> tuple[PackageMove, ...]:
+    expected = set(subject.moves(Side.GOOD, cause))
+    moved = (
+        move
+        for trial, reading in evidence
+        if (reading.side, reading.seen) == (Side.GOOD, Seen.FAIL)
+        if reading.asked | reading.dragged == cause and trial.result.packages
+        for move in trial.result.packages.moved
+    )
+    return tuple(dict.fromkeys(move for move in moved if move not in expected))
+
+
+def _remaining(
+    run: StoredRun, evidence: _Evidence, subject: Subject, answer: Answer
+) -> tuple[SettingChange, ...] | None:
+    """Without a control, as when no package differs, the good release stands for it."""
+    if answer.ending not in (Ending.NOT_A_PACKAGE, Ending.UNTESTABLE):
+        return None
+    ran = (trial for trial, reading in reversed(evidence) if reading.seen is not Seen.SKIP)
+    control = next(filter(None, (snapshot_of(run, trial) for trial in ran)), None)
+    with suppress(UsageError):  # the snapshots were deleted
+        control = control or measured(run, subject.good.point, Outcome.PASS)[0]
+        return compare_settings(control, measured(run, subject.bad.point, Outcome.FAIL)[0])
+    return None

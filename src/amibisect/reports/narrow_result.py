@@ -1,0 +1,36 @@
+"""A narrowing as JSON. Scripts depend on its names: only add to them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from amibisect.bisect.narrow.steps import Ending
+from amibisect.core.codec import to_json_value
+from amibisect.reports.content.narrowed import Narrowed
+from amibisect.reports.diff_data import change_document
+
+_OF_THE_RUN = ("run", "simulated", "simulation", "last_good", "first_bad", "boots", "cost_usd")
+_IN_WORDS = ("verdict", "details", "next")
+
+
+def narrowing_document(narrowed: Narrowed) -> dict[str, Any]:
+    answer = narrowed.answer
+    blamed = answer.ending in (Ending.FOUND, Ending.RANGE)
+    return {
+        "status": answer.ending,
+        "packages": [change.name for change in narrowed.cause if blamed],
+        "changes": [change_document(change) for change in narrowed.cause if blamed],
+        "confidence": answer.confidence,
+        "dragged_along": narrowed.names(answer.dragged),
+        "untestable": [change.name for change in narrowed.untestable],
+        "doubt": answer.doubt,
+        "confirmation": answer.confirmation,
+        "workaround": {"commands": list(narrowed.workaround), "verified": narrowed.verified},
+        "remaining_differences": to_json_value(narrowed.remaining),
+        "units": [[change.name for change in unit] for unit in narrowed.units],
+    }
+
+
+def narrowing_result(result: Mapping[str, Any]) -> dict[str, Any]:
+    """What `narrow --json` prints, from the run's result.json."""
+    shared = {name: result[name] for name in (*_OF_THE_RUN, *_IN_WORDS)}
+    return {"format": 1, **result["narrowing"], **shared}
