@@ -14,6 +14,11 @@ MOST_VALUES = 100_000
 _LARGEST_FILE = 256 * 1024
 _DEEPEST = 20
 _MERGE = "<<"
+_STRAYS = {
+    "\t": "Indent with spaces, not tabs.",
+    "\N{NO-BREAK SPACE}": "Retype the no-break space there, which comes from copying a web page.",
+    "```": "Remove the Markdown fence.",
+}
 
 Location = Sequence[str | int]
 
@@ -73,16 +78,17 @@ class Document:
         return root
 
     def _syntax_error(self, error: yaml.MarkedYAMLError, text: str) -> UsageError:
-        number = error.problem_mark.line if error.problem_mark else 0
-        line = "".join(text.split("\n")[number : number + 1])
-        begun = error.context_mark.line if error.context_mark else number
+        last = error.problem_mark.line if error.problem_mark else 0
+        begun = min(error.context_mark.line if error.context_mark else last, last)
+        nearby = "\n".join(text.split("\n")[max(begun - 1, 0) : last + 1])
         problem = ", ".join(filter(None, (error.context, error.problem)))
+        usual = (
+            f"Check the indentation, brackets and quotes from line {begun + 1} on. A value that "
+            "starts with * or holds ': ' needs quotes."
+        )
         return UsageError(
-            f"{self.path}, line {number + 1}: This is not valid YAML: {problem}.",
-            "Indent with spaces, not tabs."
-            if "\t" in line
-            else f"Check the indentation, brackets and quotes from line {begun + 1} on. A value "
-            "that starts with * or holds ': ' needs quotes.",
+            f"{self.path}, line {last + 1}: This is not valid YAML: {problem}.",
+            next((remedy for mark, remedy in _STRAYS.items() if mark in nearby), usual),
         )
 
     def _size(self, node: yaml.Node, sizes: dict[int, int], parents: tuple[int, ...]) -> int:

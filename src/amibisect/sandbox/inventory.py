@@ -108,6 +108,14 @@ class Inventory:
             found.append(instance)
         return found
 
+    def _candidates(self, call: Call) -> list[Instance]:
+        """Every booting host is polled by its id, which need not bring the others up to date."""
+        for each in call.parameters.get("Filters", ()):
+            ids = each.get("Values", ())
+            if each.get("Name") == "instance-id" and set(ids) <= self._instances.keys():
+                return [found for name in set(ids) if (found := self.lookup(name, call.region))]
+        return self.instances(call.region)
+
     def _named_volume(self, call: Call, name: str) -> Volume:
         volume = self._volumes.get(name)
         if volume and volume.instance:
@@ -124,7 +132,7 @@ class Inventory:
                 "InvalidParameterCombination",
                 "The parameter instancesSet cannot be used with the parameter maxResults",
             )
-        pool = self._named_instances(call, names) if names else self.instances(call.region)
+        pool = self._named_instances(call, names) if names else self._candidates(call)
         fields = {
             "instance-id": lambda each: each.id,
             "instance-state-name": lambda each: each.state,

@@ -13,13 +13,14 @@ from amibisect.core.units import HOUR, MINUTE, format_duration, format_instant
 from amibisect.runners.account.quotas import quota_for
 from amibisect.runners.budget import require_budget, reservation
 from amibisect.runners.ec2.instances import find_instances
+from amibisect.runners.ec2.pacing import LaunchPacer
 from amibisect.runners.ec2.refusals import Refusal, classify
 from amibisect.runners.ec2.request import image_and_type, launch_request
 from amibisect.runners.ec2.ssh_access import SshAccess
 from amibisect.runners.provider import ImageGone, NoCapacity, NoRoom
 from amibisect.store import events
 from amibisect.store.open_run import OpenRun
-from amibisect.store.state import SHUTDOWN_SLACK
+from amibisect.store.state import SHUTDOWN_SLACK, HostRecord
 
 _ATTEMPTS = 12  # RunInstances has the lowest rate limit of all
 _FIRST_PAUSE = 5.0
@@ -36,6 +37,9 @@ class Launcher:
         self._run, self._aws, self._ssh = run, aws, ssh
         self._plan = run.state.plan
         self._in_flight: set[Future[None]] = set()
+        self._settling: dict[str, Future[None]] = {}
+        self._launched: dict[str, str] = {}
+        self._pacer = LaunchPacer()
         self._closed = False
         self._last_zone: str | None = None
         self._seen_ending_at = 0.0
@@ -51,7 +55,32 @@ class Launcher:
 
     def settle(self, host: str) -> None:
         """Turn an intent whose reply never arrived into an instance, or into none."""
-        record = self._run.state.hosts[host]
+        turn: Future[None] = Future()
+        # One thread at a time, or two could record different answers.
+        while (earlier := self._settling.setdefault(host, turn)) is not turn:
+            result_of(self._run.clock, earlier)
+        try:
+            self._settle(host)
+        finally:
+            del self._settling[host]
+            turn.set_result(None)
+
+    def instance_of(self, host: HostRecord) -> str | None:
+        """Also knows of a launch that the journal could not take."""
+        return host.instance_id or self._launched.get(host.id)
+
+    def stop(self) -> None:
+        """No launch starts after this."""
+        self._closed = True
+
+    def wait_for_replies(self) -> None:
+        for sending in list(self._in_flight):
+            result_of(self._run.clock, sending)
+
+    def _settle(self, host: str) -> None:
+        record = self._run.state.hosts.get(host)
+        if record is None or record.instance_id or record.ended_at is not None:
+            return
         if record.launch is None or self._adopt_by_tags(host):
             return
         now = self._run.clock.now()
@@ -62,21 +91,13 @@ class Launcher:
         else:
             self._run.append(events.HostEnded(host, min(now, record.deadline + SHUTDOWN_SLACK)))
 
-    def stop(self) -> None:
-        """No launch starts after this."""
-        self._closed = True
-
-    def wait_for_replies(self) -> None:
-        for sending in list(self._in_flight):
-            result_of(self._run.clock, sending)
-
     def _try_zones(
         self, host: str, order: Order, lifetime: float, placements: list[Placement], clock: Clock
     ) -> AwsError | None:
         """The refusal to wait out, if no zone took it. Drops zones that never will."""
         awaited = None
         for placement in sorted(placements, key=lambda each: each.zone != self._last_zone):
-            clock.sleep(0)  # notices a cancellation
+            clock.sleep(self._pacer.seconds_to_wait(clock.now()))  # also notices a cancellation
             refused = self._attempt(host, order, lifetime, placement)
             if refused is None:
                 self._last_zone = placement.zone
@@ -148,8 +169,12 @@ class Launcher:
                 raise
             self._run.append(events.LaunchRefused(intent.host, error.code))
             return error
-        self._run.append(events.HostLaunched(intent.host, reply["Instances"][0]["InstanceId"]))
+        self._record_launch(intent.host, reply["Instances"][0]["InstanceId"])
         return None
+
+    def _record_launch(self, host: str, instance_id: str) -> None:
+        self._launched[host] = instance_id
+        self._run.append(events.HostLaunched(host, instance_id))
 
     def _adopt_when_listed(self, host: str) -> bool:
         for pause in _LISTING_PAUSES:
@@ -162,7 +187,7 @@ class Launcher:
         ours = {f"tag:{tags.RUN}": [self._plan.run], f"tag:{tags.HOST}": [host]}
         found = find_instances(self._aws, ours)
         if found:
-            self._run.append(events.HostLaunched(host, found[0].id))
+            self._record_launch(host, found[0].id)
         return bool(found)
 
     def _patience(self, refused: AwsError, instance_type: str, waited: float) -> float:
