@@ -149,4 +149,4 @@ def test_an_empty_store_and_a_file_are_named(tmp_path):
         Store(tmp_path).read(None)
     (tmp_path / "file").touch()
     with pytest.raises(UsageError, match="not a folder"):
-        open_store(str(tmp_path / "file"), None)
+        open_store(str(tmp_path / "file"), None, None, print)

@@ -1,13 +1,15 @@
 """The outside world of a command, which `demo` replaces with the sandbox."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import typer
 
+from amibisect.cli.output import tell
 from amibisect.core.clock import Clock, SystemClock
+from amibisect.core.errors import UsageError
 
 if TYPE_CHECKING:
     from amibisect.core.aws import Aws
@@ -31,16 +33,31 @@ class Environment:
     online: bool = field(default_factory=_online)  # whether release notes may be fetched
     simulation: str | None = None  # describes the invented fault, and labels every output
     arguments: tuple[str, ...] = ()  # the command line, after the program's name
+    variables: Mapping[str, str] = field(default_factory=lambda: os.environ, repr=False)
 
     def aws(self, region: str | None, profile: str | None) -> "Aws":
         return self.connect(self.clock, region, profile)
 
     def store(
-        self, location: str | None, region: str | None = None, profile: str | None = None
+        self,
+        location: str | None,
+        region: str | None = None,
+        profile: str | None = None,
+        *,
+        patient: bool = True,
     ) -> "Store":
         from amibisect.store.locations import open_store
 
-        return open_store(location, lambda: self.aws(region, profile), self.clock)
+        def connect() -> "Aws":
+            try:
+                return self.aws(region, profile)
+            except UsageError:  # if no region is set, S3 redirects to the bucket's own
+                return self.aws(region or "us-east-1", profile)
+
+        def warn(text: str) -> None:
+            tell(f"Warning: {text}")
+
+        return open_store(location, connect, self.clock, warn, patient=patient)
 
 
 def environment_of(context: typer.Context) -> Environment:

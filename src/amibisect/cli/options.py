@@ -19,7 +19,7 @@ StoreLocation = Annotated[
         "--store",
         envvar="AMIBISECT_STORE",
         metavar="DIR",
-        help="Where runs are kept. By default, your data folder.",
+        help="Where runs are kept: a folder, or s3://BUCKET/PREFIX. By default, your data folder.",
     ),
 ]
 RunName = Annotated[

@@ -15,7 +15,7 @@ from amibisect.runners.faults import NothingReachable, leaves_host_usable
 from amibisect.runners.provider import NoRoom, NotEnded, Provider
 from amibisect.runners.strategy import Hosts, Moves, Strategy
 from amibisect.runners.trials import Seat, TrialRunner
-from amibisect.store.files import DiskFull
+from amibisect.store.files import DiskFull, StoreLost
 from amibisect.store.open_run import OpenRun
 
 _HEARTBEAT = MINUTE
@@ -99,6 +99,8 @@ class Scheduler:
             raise Interrupted(self._interrupt.result())
         if self._run.out_of_space:
             raise DiskFull(self._run.folder)
+        if self._run.taken_over:
+            raise self._run.taken_over
 
     def _hosts(self) -> Hosts:
         slots = min(self._run.state.plan.parallel, self._room or self._run.state.plan.parallel)
@@ -198,4 +200,4 @@ class Scheduler:
 
 def stops_every_trial(error: AmibisectError) -> bool:
     signed_out = isinstance(error, AwsError) and error.signed_out
-    return signed_out or isinstance(error, DiskFull | NothingReachable | NotEnded)
+    return signed_out or isinstance(error, DiskFull | StoreLost | NothingReachable | NotEnded)

@@ -11,6 +11,7 @@ from amibisect.core.errors import AmibisectError, Interrupted
 from amibisect.runners.provider import NotEnded, Provider
 from amibisect.runners.scheduler import Scheduler
 from amibisect.store import events
+from amibisect.store.files import StoreLost
 from amibisect.store.open_run import OpenRun
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -38,6 +39,11 @@ def supervise(
                 scheduler.close()
             except AmibisectError as error:
                 stops = [*(each for each in stops if not isinstance(each, NotEnded)), error]
+    if not any(isinstance(each, StoreLost | Interrupted) for each in stops):
+        try:
+            run.flush()
+        except AmibisectError as error:
+            stops.insert(sum(not isinstance(each, NotEnded) for each in stops), error)
     if stops:
         with suppress(AmibisectError):  # the disk may be the reason
             run.append(events.Stopped(reason_of(stops[0])))

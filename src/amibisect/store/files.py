@@ -2,6 +2,8 @@
 
 import errno
 import os
+import secrets
+from contextlib import suppress
 from pathlib import Path
 
 from amibisect.core.errors import BlockedError
@@ -10,6 +12,10 @@ from amibisect.core.errors import BlockedError
 class DiskFull(BlockedError):
     def __init__(self, folder: Path) -> None:
         super().__init__(f"The disk that holds {folder} is full.", "Free some space on it.")
+
+
+class StoreLost(BlockedError):
+    """A store on another machine takes no more records, so nothing more may be launched."""
 
 
 def is_disk_full(error: BaseException | None) -> bool:
@@ -40,6 +46,22 @@ def write_private(path: Path, data: bytes) -> None:
         file.flush()
         os.fsync(file.fileno())
     partial.replace(path)
+
+
+def make_private_folder(folder: Path) -> None:
+    """Unlike with `mkdir`, the parents that it makes are private too."""
+    if not folder.parent.exists():
+        make_private_folder(folder.parent)
+    folder.mkdir(mode=0o700, exist_ok=True)
+
+
+def cache_file(path: Path, data: bytes) -> None:
+    """Keep a copy if that is possible. Another process may be doing the same."""
+    with suppress(OSError):
+        make_private_folder(path.parent)
+        own = path.with_name(f".{secrets.token_hex(8)}")
+        write_private(own, data)
+        own.replace(path)
 
 
 def sync(path: Path) -> None:

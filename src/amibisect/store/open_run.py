@@ -12,7 +12,13 @@ from amibisect.core.clock import Cancelled, Clock
 from amibisect.core.errors import BlockedError
 from amibisect.store import journal
 from amibisect.store.events import Event
-from amibisect.store.files import is_disk_full, open_private, storage_error, write_private
+from amibisect.store.files import (
+    StoreLost,
+    is_disk_full,
+    open_private,
+    storage_error,
+    write_private,
+)
 from amibisect.store.stored_run import JOURNAL, LOCK, StoredRun
 
 # Given back when the disk fills, so that the trial in hand and the end of its host are recorded.
@@ -28,6 +34,7 @@ class OpenRun(StoredRun):
         self.folder, self.clock = folder, clock
         self.listeners: list[Listener] = []
         self.out_of_space = False
+        self.taken_over: StoreLost | None = None  # by a process on another machine
         self._closed = False
         self._guard = threading.Lock()
         self._reserve = folder / "reserve"
@@ -61,6 +68,9 @@ class OpenRun(StoredRun):
             self.state.apply(event, at)
         for listener in self.listeners:
             listener(event)
+
+    def flush(self) -> None:
+        """Returns once the store has every record so far, as a folder always does."""
 
     def free_reserve(self) -> bool:
         """False if it was already given back."""

@@ -2,7 +2,7 @@
 
 import re
 import secrets
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -10,11 +10,12 @@ from amibisect.core.clock import Clock, SystemClock
 from amibisect.core.errors import AmibisectError, UsageError
 from amibisect.core.plan import RunPlan
 from amibisect.core.text import did_you_mean
+from amibisect.core.trial import SNAPSHOT
 from amibisect.store import journal
 from amibisect.store.events import RunStarted
 from amibisect.store.files import storage_error, sync, write_private
 from amibisect.store.open_run import OpenRun
-from amibisect.store.stored_run import INPUTS, JOURNAL, StoredRun
+from amibisect.store.stored_run import INPUTS, JOURNAL, TRIALS, StoredRun
 
 CHILD_MARK = "."  # RUN.SUFFIX is a run that RUN started
 HISTORY = "history"
@@ -25,9 +26,17 @@ def new_run_id(now: float) -> str:
     return f"{_stamp(now)}-{secrets.token_hex(3)}"
 
 
+def taken_error(run: str) -> UsageError:
+    return UsageError(
+        f"There is already a run {run}.",
+        f"Give another --run-id, or go on with `amibisect resume {run}`.",
+    )
+
+
 class Store:
     def __init__(self, folder: Path, clock: Clock | None = None) -> None:
         self.folder = folder
+        self.location = str(folder)  # for messages
         self._runs = folder / "runs"
         self._clock = clock or SystemClock()
 
@@ -36,8 +45,10 @@ class Store:
         folder = self._runs / plan.run
         try:
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            for each in (self._runs, folder, folder / INPUTS, folder / "trials"):
+            for each in (self._runs, folder, folder / INPUTS, folder / TRIALS):
                 each.mkdir(mode=0o700, exist_ok=True)
+            if (folder / JOURNAL).exists():
+                raise taken_error(plan.run)
             for sha256, content in inputs.items():
                 write_private(folder / INPUTS / sha256, content)
             write_private(folder / JOURNAL, journal.encode(RunStarted(plan), plan.created_at))
@@ -45,23 +56,26 @@ class Store:
                 sync(each)
         except OSError as error:
             raise storage_error(self.folder, error) from error
-        return OpenRun(folder, self._clock)
+        return self._open(plan.run)
 
     def open(self, name: str | None) -> OpenRun:
-        return OpenRun(self._runs / self.resolve(name), self._clock)
+        return self._open(self.resolve(name))
 
     def read(self, name: str | None) -> StoredRun:
         return self._read(self.resolve(name))
 
-    def runs(self, unreadable: Callable[[AmibisectError], None] | None = None) -> list[StoredRun]:
+    def runs(
+        self,
+        unreadable: Callable[[AmibisectError], None] | None = None,
+        only: Container[str] | None = None,
+    ) -> list[StoredRun]:
         """Oldest first. One damaged run does not hide the others."""
         found = []
-        for name in self.names():
-            try:
-                found.append(self._read(name))
-            except AmibisectError as error:
-                if unreadable:
-                    unreadable(error)
+        for run in self._read_each([name for name in self.names() if only is None or name in only]):
+            if isinstance(run, StoredRun):
+                found.append(run)
+            elif unreadable:
+                unreadable(run)
         return found
 
     def names(self) -> list[str]:
@@ -74,7 +88,7 @@ class Store:
         names = self.names()
         if not names:
             raise UsageError(
-                f"There is no run in {self.folder}.",
+                f"There is no run in {self.location}.",
                 "Start one with `amibisect run`, or name another store with --store.",
             )
         if name in names:
@@ -88,12 +102,12 @@ class Store:
         if matches:
             raise UsageError(f"{name!r} fits {len(matches)} runs.", "`amibisect runs` lists them.")
         raise UsageError(
-            f"There is no run {name!r} in {self.folder}.", did_you_mean(str(name), names[-10:])
+            f"There is no run {name!r} in {self.location}.", did_you_mean(str(name), names[-10:])
         )
 
     def trial_folder(self, run: str, trial: str) -> Path:
         """Without reading the run's journal. It may be gone, as old logs can be pruned."""
-        return self._runs / run / "trials" / trial
+        return self._runs / run / TRIALS / trial
 
     def write_history(self, matrix: str, run: str, record: bytes) -> None:
         """Each run has a file of its own, so two writers lose nothing."""
@@ -114,6 +128,42 @@ class Store:
         except OSError as error:
             raise storage_error(self.folder, error) from error
 
+    def log_sizes(self) -> dict[str, int]:
+        """The bytes that `delete_logs` would free, for each run that has logs."""
+        try:
+            logs = {name: self._logs(name) for name in self.names()}
+            return {
+                name: sum(path.lstat().st_size for path in paths if not path.is_dir())
+                for name, paths in logs.items()
+                if paths
+            }
+        except OSError as error:
+            raise storage_error(self.folder, error) from error
+
+    def delete_logs(self, run: str) -> None:
+        """All of its trials' files but their snapshots, which later nights are compared with."""
+        try:
+            for path in sorted(self._logs(run), reverse=True):
+                (path.rmdir if path.is_dir() and not path.is_symlink() else path.unlink)()
+        except OSError as error:
+            raise storage_error(self.folder, error) from error
+
+    def _logs(self, run: str) -> list[Path]:
+        trials = (self._runs / run / TRIALS).glob("*")
+        return [path for trial in trials for path in trial.rglob("*") if path != trial / SNAPSHOT]
+
+    def _open(self, name: str) -> OpenRun:
+        return OpenRun(self._runs / name, self._clock)
+
+    def _read_each(self, names: list[str]) -> Iterator[StoredRun | AmibisectError]:
+        return map(self._read_or_explain, names)
+
+    def _read_or_explain(self, name: str) -> StoredRun | AmibisectError:
+        try:
+            return self._read(name)
+        except AmibisectError as error:
+            return error
+
     def _read(self, name: str) -> StoredRun:
         path = self._runs / name / JOURNAL
         try:
@@ -124,12 +174,15 @@ class Store:
         return StoredRun(path.parent, replayed.state, notice if replayed.torn else None)
 
 
+def age_of(run: str, written_at: float) -> tuple[str, float]:
+    """A key to sort by. Our own ids start with the second of their making."""
+    stamped = re.match(r"\d{8}-\d{6}(?=-)", run)
+    return stamped[0] if stamped else _stamp(written_at), written_at
+
+
 def _age(folder: Path) -> tuple[str, float]:
-    """Our own ids start with the second of their making. The inputs folder is written only then."""
-    inputs = folder / INPUTS
-    made = inputs.stat().st_mtime if inputs.exists() else 0.0
-    stamped = re.match(r"\d{8}-\d{6}(?=-)", folder.name)
-    return stamped[0] if stamped else _stamp(made), made
+    inputs = folder / INPUTS  # written only when the run is made
+    return age_of(folder.name, inputs.stat().st_mtime if inputs.exists() else 0.0)
 
 
 def _stamp(moment: float) -> str:

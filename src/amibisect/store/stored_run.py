@@ -10,7 +10,9 @@ from amibisect.store.state import RunState
 
 JOURNAL = "journal.jsonl"
 INPUTS = "inputs"
+TRIALS = "trials"
 LOCK = "lock"
+SSH_KEY = "ssh-key"  # never leaves the machine that made it
 
 
 @dataclass
@@ -27,7 +29,7 @@ class StoredRun:
         return self.inputs / file.sha256
 
     def trial_folder(self, trial: Trial | str) -> Path:
-        return self.folder / "trials" / (trial if isinstance(trial, str) else trial.id)
+        return self.folder / TRIALS / (trial if isinstance(trial, str) else trial.id)
 
     @property
     def in_use(self) -> bool:

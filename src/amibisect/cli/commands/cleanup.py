@@ -87,7 +87,7 @@ def _stored_plan(
 ) -> "RunPlan | None":
     """The tags are enough to clean up by, so a store that lacks the run is no obstacle."""
     try:
-        return environment.store(store, region, profile).read(run).state.plan
+        return environment.store(store, region, profile, patient=False).read(run).state.plan
     except AmibisectError as error:
         tell(f"{error.cause} Looking for the run by its tag.")
         return None

@@ -17,6 +17,7 @@ from amibisect.runners.ec2.request import run_tags
 from amibisect.runners.transports.ssh_keys import load_key_file
 from amibisect.store.files import write_private
 from amibisect.store.open_run import OpenRun
+from amibisect.store.stored_run import SSH_KEY
 
 SSH_PORT = 22
 _PAUSES = (1, 2, 4, 8, 16)  # for a new group to become visible
@@ -45,12 +46,18 @@ class SshAccess:
         self._plan, self._aws = run.state.plan, aws
         self._settings = self._plan.launch.ssh
         self.name = f"amibisect-{self._plan.run}"
-        self._run_key = run.folder / "ssh-key"
+        self._run_key = run.folder / SSH_KEY
         self.key_file = Path(self._settings.key_file or self._run_key)
-        if not self._settings.key_file and not self._run_key.exists():
+        self.key_is_new = not self._settings.key_file and not self._run_key.exists()
+        if self.key_is_new:
             write_private(self._run_key, _new_key())
         self._groups: dict[str, str] = {}  # by subnet
         self._expires = 0.0
+
+    def forget_earlier_key(self) -> None:
+        """A run that began on another machine left its private key there."""
+        if self._own_keys() and (problem := delete_key_pair(self._aws, self.name)):
+            raise BlockedError(problem, f"Delete the key pair {self.name}, then resume.")
 
     def prepare(self, placement: Placement, deadline: float) -> None:
         if deadline + _OUTLAST_HOSTS / 2 > self._expires:
@@ -87,9 +94,7 @@ class SshAccess:
         )
 
     def _postpone_expiry(self, expires: float) -> None:
-        ours = [where(f"tag:{tags.RUN}", self._plan.run)]
-        keys = self._aws.call("ec2", "DescribeKeyPairs", Filters=ours)["KeyPairs"]
-        if resources := [key["KeyPairId"] for key in keys] + self._own_groups():
+        if resources := self._own_keys() + self._own_groups():
             expiry = tags.as_aws({tags.EXPIRES: format_instant(expires)})
             with suppress(AwsError):  # a sweep never takes what a live host uses
                 self._aws.call("ec2", "CreateTags", Resources=resources, Tags=expiry)
@@ -130,6 +135,11 @@ class SshAccess:
                 self._aws.clock.sleep(pause)
             else:
                 return
+
+    def _own_keys(self) -> list[str]:
+        ours = [where(f"tag:{tags.RUN}", self._plan.run)]
+        keys = self._aws.call("ec2", "DescribeKeyPairs", Filters=ours)["KeyPairs"]
+        return [key["KeyPairId"] for key in keys]
 
     def _own_groups(self, *filters: object) -> list[str]:
         ours = [where(f"tag:{tags.RUN}", self._plan.run), *filters]
