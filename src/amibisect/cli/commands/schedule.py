@@ -1,0 +1,101 @@
+"""`amibisect matrix schedule`: have GitHub Actions or systemd run a matrix each night."""
+
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from amibisect.cli import options as shared
+from amibisect.cli.commands.matrix import DEFAULT_FILE, File, matrix
+from amibisect.cli.environment import environment_of
+from amibisect.core.errors import UsageError
+
+
+class Scheduler(StrEnum):
+    GITHUB = "github"
+    SYSTEMD = "systemd"
+
+
+On = Annotated[Scheduler, Option("--on", metavar="github|systemd", help="The scheduler.")]
+Source = Annotated[
+    str,
+    Option(
+        "--source",
+        metavar="URL|PATH",
+        help="Where to install amibisect from: git+https://…@TAG, a wheel, or a checkout.",
+    ),
+]
+At = Annotated[str, Option("--at", metavar="HH:MM", help="When it runs each day, in UTC.")]
+Runner = Annotated[
+    str | None, Option("--runner", metavar="LABEL", help="Use this self-hosted GitHub runner.")
+]
+PruneAfter = Annotated[
+    str | None,
+    Option("--prune-after", metavar="AGE", help="Each night, delete logs as old as this."),
+]
+Folder = Annotated[
+    Path | None,
+    Option("--out", metavar="DIR", help="By default, .github/workflows, or for systemd here."),
+]
+
+
+def register(_: typer.Typer) -> None:
+    matrix.command()(schedule)
+
+
+def schedule(
+    context: typer.Context,
+    on: On,
+    source: Source,
+    file: File = DEFAULT_FILE,
+    at: At = "02:17",
+    runner: Runner = None,
+    prune_after: PruneAfter = None,
+    region: shared.Region = None,
+    profile: shared.Profile = None,
+    store: shared.StoreLocation = None,
+    out: Folder = None,
+    yes: shared.Yes = False,
+    as_json: shared.AsJson = False,
+) -> None:
+    """Write a GitHub Actions workflow, or a systemd service and timer. It starts nothing."""
+    from amibisect.cli.matrix_planning import matrix_of
+    from amibisect.cli.matrix_scheduling import region_and_worst_case, write_schedule
+    from amibisect.matrices.schedule import github, systemd
+    from amibisect.matrices.schedule.nightly import Nightly, parse_time
+    from amibisect.matrices.schedule.source import parse_source
+    from amibisect.store.pruning import parse_age
+
+    environment = environment_of(context)
+    loaded = matrix_of(file, None, False, region=region, profile=profile)
+    if runner and on is not Scheduler.GITHUB:
+        raise UsageError("--runner is for --on github.", "Leave it out.")
+    if on is Scheduler.GITHUB and matrix_of(file, None, False).profile:
+        raise UsageError(
+            f"{file} names a profile, and a runner has none: it signs in with a role.",
+            "Take `profile` out of the file. At your desk, pass --profile.",
+        )
+    installed_from, time_of_day = parse_source(source), parse_time(at)
+    if prune_after is not None:
+        parse_age(prune_after, "--prune-after")
+    environment.store(store, loaded.region, loaded.profile)  # refuses a malformed location
+    its_region, worst = region_and_worst_case(environment, loaded)
+    nightly = Nightly(
+        name=loaded.name,
+        file=file.absolute().parent.resolve() / file.name,
+        source=installed_from,
+        at=time_of_day,
+        store=store,
+        region=its_region,
+        profile=loaded.profile,
+        worst=worst,
+        prune_after=prune_after and "".join(prune_after.split()),
+    )
+    if on is Scheduler.GITHUB:
+        made = github.workflow(nightly, out, runner)
+    else:
+        made = systemd.units(nightly, out or Path(), Path(sys.executable).resolve())
+    write_schedule(nightly, made, yes=yes, as_json=as_json)

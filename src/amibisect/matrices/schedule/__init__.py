@@ -1,0 +1,1 @@
+"""Files that make an existing scheduler run a matrix each night."""

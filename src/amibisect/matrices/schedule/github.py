@@ -1,0 +1,99 @@
+"""A GitHub Actions workflow."""
+
+import json
+import math
+from pathlib import Path
+
+from amibisect.core.errors import UsageError
+from amibisect.core.units import HOUR, MINUTE, format_duration
+from amibisect.matrices.schedule.nightly import (
+    ENDING,
+    INSTALLING,
+    REPORTING,
+    Nightly,
+    Schedule,
+    render,
+)
+from amibisect.store.locations import is_in_s3
+
+HOSTED_RUNNER = "ubuntu-latest"
+ROLE_SECRET = "AMIBISECT_ROLE"
+_LONGEST_HOSTED_JOB = 6 * HOUR
+_LONGEST_SESSION = 12 * HOUR
+_SHORTER = "Raise `parallel`, or lower `timeout` or `budget`, or split the matrix"
+
+
+def workflow(nightly: Nightly, folder: Path | None, runner: str | None) -> Schedule:
+    """`runner` is the label of a self-hosted runner."""
+    if not is_in_s3(nightly.store):
+        raise UsageError(
+            "A runner is thrown away, and a store on its disk with it.",
+            "Pass --store s3://BUCKET/PREFIX. `amibisect setup --bucket` makes a bucket.",
+        )
+    root = _repository_of(nightly.file)
+    source = _inside(root, nightly.source) if isinstance(nightly.source, Path) else nightly.source
+    minutes = _minutes_allowed(nightly, runner)
+    job_minutes = minutes + round((INSTALLING + ENDING) / MINUTE)
+    text = render(
+        "workflow.yml.jinja",
+        _scalar,
+        nightly=nightly,
+        file=_inside(root, nightly.file),
+        source=source,
+        runner=runner or HOSTED_RUNNER,
+        role_secret=ROLE_SECRET,
+        worst_case=format_duration(nightly.worst.with_bisection),
+        install_minutes=round(INSTALLING / MINUTE),
+        run_minutes=minutes,
+        step_minutes=minutes + round(ENDING / 2 / MINUTE),
+        job_minutes=job_minutes,
+    )
+    path = (folder or root / ".github" / "workflows") / f"amibisect-{nightly.name}.yml"
+    steps = [
+        f"amibisect setup --github OWNER/REPO --region {nightly.region}   # prints the role's ARN",
+        f"gh secret set {ROLE_SECRET}             # that ARN",
+        "gh secret set AMIBISECT_WEBHOOK_URL      # if you want to hear of changes",
+        "Commit the workflow, the matrix and its scripts to the default branch.",
+    ]
+    return Schedule({path: text}, minutes * MINUTE, steps)
+
+
+def _minutes_allowed(nightly: Nightly, runner: str | None) -> int:
+    longest = _LONGEST_SESSION if runner else _LONGEST_HOSTED_JOB
+    room = longest - INSTALLING - ENDING
+    if nightly.worst.cells + REPORTING > room:
+        limit = "a role's credentials last" if runner else "a job on GitHub's runners lasts"
+        elsewhere = "" if runner else "a self-hosted --runner, which has 12h, or "
+        raise UsageError(
+            f"The cells can take {format_duration(nightly.worst.cells)} if every check reaches "
+            f"its timeout, but {limit} {format_duration(longest)} at most, of which "
+            f"{format_duration(INSTALLING + REPORTING + ENDING)} "
+            "is kept for installing, reporting and cleaning up.",
+            f"{_SHORTER}. Or use {elsewhere}--on systemd.",
+        )
+    return math.ceil(min(nightly.ample_seconds, room) / MINUTE)
+
+
+def _repository_of(file: Path) -> Path:
+    for folder in file.parents:
+        if (folder / ".git").exists():
+            return folder
+    raise UsageError(
+        f"{file} is not in a Git repository, so a workflow could not check it out.",
+        "Move it into the repository that will run it.",
+    )
+
+
+def _inside(root: Path, path: Path) -> str:
+    """Starts with ./, so that nothing takes it for a flag or for a package's name."""
+    if not path.is_relative_to(root):
+        raise UsageError(
+            f"{path} is outside the repository {root}, so the runner will not have it.",
+            "Move it into the repository, or give --source as a URL.",
+        )
+    return f"./{path.relative_to(root).as_posix()}"
+
+
+def _scalar(text: str) -> str:
+    """GitHub looks for expressions even inside quotes."""
+    return json.dumps(text.replace("${{", "${{ '${{' }}"), ensure_ascii=False)

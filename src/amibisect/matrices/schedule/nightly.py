@@ -1,0 +1,78 @@
+"""What every kind of schedule is made from, and what comes out."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import time
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from amibisect.core.errors import UsageError
+from amibisect.core.units import MINUTE
+
+INSTALLING = 15 * MINUTE
+ENDING = 30 * MINUTE  # a security group waits for its instances, and large ones end slowly
+REPORTING = 15 * MINUTE  # planning and outputs, which the plan's worst case leaves out
+_GROWTH = 1.5  # later nights may have more to do than today's plan
+
+
+@dataclass(frozen=True)
+class WorstCase:
+    """Seconds, if nothing is reused and every boot and every check reaches its timeout."""
+
+    cells: float
+    with_bisection: float
+
+
+@dataclass(frozen=True)
+class Nightly:
+    name: str
+    file: Path  # absolute
+    source: str | Path
+    at: time  # UTC
+    store: str | None
+    region: str
+    profile: str | None
+    worst: WorstCase
+    prune_after: str | None
+
+    @property
+    def ample_seconds(self) -> float:
+        return self.worst.with_bisection * _GROWTH + REPORTING
+
+
+@dataclass(frozen=True)
+class Schedule:
+    files: Mapping[Path, str]
+    allowed_seconds: float  # for `matrix run`
+    next_steps: Sequence[str]
+
+
+def parse_time(typed: str) -> time:
+    match = re.fullmatch(r"([01]?\d|2[0-3]):([0-5]\d)", typed.strip(), re.ASCII)
+    if not match:
+        raise UsageError(f"--at {typed!r} is not a time of day.", "Write it in UTC, as 02:17.")
+    return time(int(match[1]), int(match[2]))
+
+
+def render(template: str, escape: Callable[[str], str], **context: object) -> str:
+    """Templates mark places as <<name>>, since workflows have a use of their own for braces."""
+
+    def text(value: object) -> str:
+        if not str(value).isprintable():
+            raise UsageError(
+                f"{str(value)!r} has a character that a schedule cannot hold.", "Rename it."
+            )
+        return escape(str(value))
+
+    jinja = Environment(
+        loader=PackageLoader("amibisect.matrices.schedule"),
+        variable_start_string="<<",
+        variable_end_string=">>",
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        keep_trailing_newline=True,
+    )
+    jinja.filters["text"] = text
+    return jinja.get_template(template).render(context)

@@ -1,0 +1,34 @@
+"""Putting a schedule's files on disk."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from amibisect.core.errors import UsageError
+from amibisect.matrices.schedule.nightly import Schedule
+
+
+def in_the_way(schedule: Schedule) -> list[Path]:
+    """The files that saving would replace with something else."""
+    with _explained():
+        files = schedule.files.items()
+        return [
+            path for path, text in files if path.exists() and path.read_bytes() != text.encode()
+        ]
+
+
+def save(schedule: Schedule) -> None:
+    with _explained():
+        for path, text in schedule.files.items():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(text.encode())
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise UsageError(
+            f"Cannot write {error.filename}: {error.strerror}.", "Choose another --out folder."
+        ) from error
