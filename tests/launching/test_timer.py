@@ -49,21 +49,22 @@ def root(tmp_path):
     return Root(tmp_path)
 
 
-def test_the_first_boot_schedules_the_end_in_two_ways(root):
-    assert root.boot(NOW + 1790) == [
-        "shutdown -h --no-wall +30",
-        "systemctl enable --now --no-block amibisect-deadline.timer",
-    ]
+def test_a_boot_arms_the_unit_and_leaves_shutdown_until_logind_is_up(root):
+    unit = "systemctl enable --now --no-block amibisect-deadline.timer"
+    assert root.boot(NOW + 1790) == [unit]
+    assert root.run(host_script("timer.sh"), NOW + 1790) == [unit, "shutdown -h --no-wall +30"]
 
 
 @pytest.mark.parametrize(("later", "minutes"), [(600, "+20"), (4000, "+0")])
 def test_a_reboot_does_not_restart_the_count(root, later, minutes):
+    root.stand_in("systemctl", "exit 1")
     root.boot(NOW + 1800)
     root.set_time(NOW + later)
     assert root.boot(NOW + 1800)[0].endswith(minutes)
 
 
 def test_an_extension_survives_a_reboot_and_only_exactly_shortens(root):
+    root.stand_in("systemctl", "exit 1")
     root.boot(NOW + 600)
     root.run(host_script("timer.sh"), NOW + 3600)
     assert root.boot(NOW + 600)[0].endswith("+60")

@@ -57,7 +57,7 @@ def parts_of(data):
 def test_the_timer_comes_first_and_no_part_can_take_its_name():
     parts = parts_of(build_user_data(1234, MIME))
     assert parts[0][0] == "text/cloud-boothook"
-    assert "\nset -- 1234\n" in parts[0][2]
+    assert "\nset -- 1234 booting\n" in parts[0][2]
     assert len({name for _, name, _ in parts}) == len(parts)
     assert ("text/cloud-boothook", "part-003", "#!/bin/sh\necho é\n") in parts
 

@@ -180,6 +180,6 @@ def deadline_in(user_data: bytes) -> float | None:
         user_data = gzip.decompress(user_data)
     for part in email.message_from_bytes(user_data).walk():
         body = part.get_payload(decode=True)
-        if isinstance(body, bytes) and (found := re.search(rb"^set -- (\d+)\s*$", body, re.M)):
+        if isinstance(body, bytes) and (found := re.search(rb"^set -- (\d+)\b", body, re.M)):
             return float(found[1])
     return None

@@ -37,7 +37,7 @@ class Part:
 
 
 def build_user_data(deadline: float, own: str | None) -> bytes:
-    timer = f"#!/bin/sh\nset -- {int(deadline)}\n{host_script('timer.sh')}"
+    timer = f"#!/bin/sh\nset -- {int(deadline)} booting\n{host_script('timer.sh')}"
     # A boothook runs on every boot, and before any of the user's scripts can hang.
     parts = [Part("text/cloud-boothook", timer), Part("text/cloud-config", _NO_UPGRADES)]
     parts += _parts_of(own)

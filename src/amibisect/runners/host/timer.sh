@@ -1,5 +1,5 @@
 #!/bin/sh
-# Usage: timer.sh DEADLINE [exactly]
+# Usage: timer.sh DEADLINE [exactly|booting]
 # Powers the host off at DEADLINE, in seconds since the epoch, which makes EC2 end the instance.
 # It runs again on every boot with the launch's deadline, so a later stored one wins, unless
 # `exactly` is given. Fails if no timer could be set.
@@ -17,15 +17,7 @@ fi
 echo "$deadline" >"$state/deadline.$$" && mv "$state/deadline.$$" "$state/deadline"
 
 armed=no
-minutes=$(((deadline - $(date +%s) + 59) / 60))
-[ "$minutes" -gt 0 ] || minutes=0
-# A new schedule replaces the last one.
-if shutdown -h --no-wall "+$minutes" >/dev/null 2>&1; then
-    armed=yes
-fi
-
-# `shutdown` needs logind, which is not up in early boot, and a reproducer can cancel it.
-# A unit needs neither, and comes back after a reboot without cloud-init.
+# A unit comes back after a reboot without cloud-init, and `shutdown -c` does not cancel it.
 if [ -d "$units" ]; then
     cat >"$units/amibisect-deadline.service" <<UNIT
 [Unit]
@@ -49,6 +41,16 @@ AccuracySec=1s
 WantedBy=timers.target
 UNIT
     if systemctl enable --now --no-block amibisect-deadline.timer >/dev/null 2>&1; then
+        armed=yes
+    fi
+fi
+
+# Early in a boot logind is not up, and an older `shutdown` then powers off at once.
+if [ "$armed" = no ] || [ "${2:-}" != booting ]; then
+    minutes=$(((deadline - $(date +%s) + 59) / 60))
+    [ "$minutes" -gt 0 ] || minutes=0
+    # A new schedule replaces the last one.
+    if shutdown -h --no-wall "+$minutes" >/dev/null 2>&1; then
         armed=yes
     fi
 fi
