@@ -1,5 +1,6 @@
 import pytest
 
+from amibisect.sandbox.calls import Refusal
 from amibisect.sandbox.faults import Fault, Mishap
 from amibisect.sandbox.hosts import Power
 from amibisect.sandbox.memory_host import Act
@@ -141,3 +142,26 @@ def test_a_host_that_cannot_be_ended_stops_further_launches_and_ends_itself(acco
     assert (stopped.code, len(account.cloud.instances())) == (4, 1)
     assert "amibisect cleanup --run" in stopped.err
     account.cloud.clock.sleep(3600)
+
+
+def test_an_image_that_is_no_longer_shared_is_a_skip_and_no_lapsed_sign_in(account):
+    withheld = Refusal("AuthFailure", "Not authorized for images: [ami-0123]", 400)
+    account.at("ec2:RunInstances", 2, lambda: account.cloud.faults.inject("*:RunI*", withheld))
+    ended = account.halve()
+    assert ended.result["trials"][2]["outcome"] == "skip"
+    assert "Sign in" not in ended.err
+
+
+def test_an_open_launch_is_settled_by_one_thread(account):
+    faults = account.cloud.faults
+    faults.inject("ec2:RunInstances", Fault.SERVER_ERROR, times=12, skip=1)
+    assert account.halve().code == 4
+    assert (len(account.launches()), len(account.cloud.instances())) == (13, 1)
+
+
+def test_a_controller_that_slept_through_a_boot_looks_once_more(account):
+    def sleep_after_looking():
+        account.cloud.clock.sleep(13 * 60)
+
+    account.at("ssm:DescribeInstanceInformation", 1, sleep_after_looking)
+    assert account.halve().outcomes(GOOD) == ["pass"]

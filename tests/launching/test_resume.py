@@ -6,6 +6,7 @@ import time
 import pytest
 
 from amibisect.runners import trials
+from amibisect.sandbox.faults import Fault
 from tests.support.bisecting import CULPRIT
 
 
@@ -96,4 +97,29 @@ def test_a_signal_ends_every_host_even_when_it_is_sent_twice(account, action, nu
         signal.signal(number, usual)
     assert (stopped.code, stopped.result["status"]) == (128 + number, "stopped")
     assert account.cloud.leftovers() == []
+    assert account.resume().result["first_bad"] == CULPRIT
+
+
+@pytest.mark.parametrize("ending", ["works", "is denied"])
+def test_an_instance_that_the_journal_could_not_take_is_ended_or_named(
+    account, monkeypatch, ending
+):
+    usual = os.fsync
+
+    def fill_the_disk():
+        monkeypatch.setattr(os, "fsync", no_space)
+        if ending == "is denied":
+            account.cloud.faults.inject("ec2:TerminateInstances", Fault.DENIED, times=None)
+
+    def no_space(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    account.at("ec2:RunInstances", 2, fill_the_disk)
+    stopped = account.halve()
+    last = account.cloud.instances()[-1].id
+    left = [last] if ending == "is denied" else []
+    assert (stopped.code, account.cloud.leftovers()) == (4, left)
+    assert (f"--instance-ids {last}" in stopped.err) == bool(left)
+    monkeypatch.setattr(os, "fsync", usual)
+    account.cloud.faults.clear()
     assert account.resume().result["first_bad"] == CULPRIT

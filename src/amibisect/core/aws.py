@@ -35,6 +35,9 @@ _NO_ANSWER = (
     exceptions.IncompleteReadError,
     parsers.ResponseParserError,
 )
+# Absent or expired keys, tokens and roles. botocore raises a RuntimeError for keys that are past
+# their stated expiry, and lets out what a credential_process or a bad endpoint causes.
+_NO_SESSION = (exceptions.BotoCoreError, RuntimeError, OSError, ValueError)
 
 
 class AwsError(BlockedError):
@@ -54,7 +57,12 @@ class AwsError(BlockedError):
 
     @property
     def signed_out(self) -> bool:
-        return self.code in _SIGNED_OUT
+        return self.code in _SIGNED_OUT and not self.image_withheld
+
+    @property
+    def image_withheld(self) -> bool:
+        """EC2 reports an AMI that is no longer public or shared as an AuthFailure."""
+        return "Not authorized for images" in self.message
 
     @property
     def transient(self) -> bool:
@@ -146,7 +154,7 @@ class Aws:
             raise AwsError(action, NO_REPLY, str(error).partition("\n")[0][:200]) from error
         except exceptions.ParamValidationError as error:
             raise UsageError(f"{action} cannot take these values: {error}") from error
-        except exceptions.BotoCoreError as error:  # absent or expired keys, tokens and roles
+        except _NO_SESSION as error:
             raise AwsError(action, NO_CREDENTIALS, str(error)) from error
         return reply
 

@@ -72,9 +72,10 @@ class Fleet:
     def connect(self, host: str, clock: Clock) -> Remote:
         record = self._state.hosts[host]
         give_up = clock.now() + self._settings.boot_timeout
-        transport, problem = None, "it never left the pending state"
+        transport, problem, too_late = None, "it never left the pending state", False
         pauses = chain(_FIRST_POLLS, repeat(_POLL))
-        while clock.now() < give_up:
+        while not too_late:
+            too_late = clock.now() >= give_up  # one last look, as this machine may have slept
             instance = self._living(record)
             if instance and instance.state == "running":
                 transport = transport or self._transport(record, instance, clock)
@@ -82,7 +83,7 @@ class Fleet:
                 if transport.reachable():
                     return Remote(transport, clock, deadline=record.deadline, bucket=self._bucket())
                 problem = transport.last_problem
-            clock.sleep(next(pauses))
+            clock.sleep(0 if too_late else next(pauses))
         if transport is None:
             raise TakenAway(f"EC2 did not start the instance: {problem}")
         waited = format_duration(self._settings.boot_timeout)
@@ -188,25 +189,27 @@ class Fleet:
         self._aws.call("ec2", "CreateTags", Resources=resources, Tags=expiry)
 
     def _end(self, hosts: list[HostRecord]) -> None:
-        problems = {}
+        instance_of, problems = self._launcher.instance_of, {}
         for host in hosts:
             self._disconnect(host.id)
-            if host.instance_id is None:
+            if instance_of(host) is None:
                 try:
                     self._launcher.settle(host.id)
                 except AmibisectError as error:
                     problems[host.id] = error.cause
         wanted = {host.id for host in hosts}
-        known = [each for each in self._state.live_hosts if each.id in wanted and each.instance_id]
+        known = [each for each in self._state.live_hosts if each.id in wanted and instance_of(each)]
         if known:
-            ids = [str(host.instance_id) for host in known]
-            left = terminate(self._aws, ids, launched_at=max(each.requested_at for each in known))
-            problems |= {
-                host.id: left[id] for host, id in zip(known, ids, strict=True) if id in left
-            }
+            host_of = {str(instance_of(host)): host.id for host in known}
+            newest = max(host.requested_at for host in known)
+            left = terminate(self._aws, list(host_of), launched_at=newest)
+            problems = {host: why for host, why in problems.items() if host not in host_of.values()}
+            problems |= {host_of[instance]: why for instance, why in left.items()}
+        try:
             self._record_ends([host for host in known if host.id not in problems])
-        if problems:
-            raise self._not_ended(problems)
+        finally:  # a host that may still run outranks a journal that takes no more
+            if problems:
+                raise self._not_ended([each for each in hosts if each.id in problems], problems)
 
     def _end_strays(self) -> None:
         """A last look by tag, for an instance that EC2 listed too late to be recorded."""
@@ -231,10 +234,10 @@ class Fleet:
             billed_until = self._found_ended.get(host.id, self._clock.now())
             self._run.append(events.HostEnded(host.id, billed_until))
 
-    def _not_ended(self, problems: dict[str, str]) -> BlockedError:
-        hosts = [self._state.hosts[host] for host in problems]
-        ids = [host.instance_id for host in hosts if host.instance_id]
-        names = [host.instance_id or f"the launch of {host.order.point}" for host in hosts]
+    def _not_ended(self, hosts: list[HostRecord], problems: dict[str, str]) -> BlockedError:
+        instance_of = self._launcher.instance_of
+        ids = [instance for host in hosts if (instance := instance_of(host))]
+        names = [instance_of(host) or f"the launch of {host.order.point}" for host in hosts]
         last = format_instant(max(host.deadline for host in hosts))
         commands = [f"amibisect cleanup --run {self._state.plan.run} --region {self._aws.region}"]
         commands += [terminate_command(self._aws.region, ids)] if ids else []

@@ -37,6 +37,8 @@ def classify(error: AwsError) -> Refusal:
     # Credentials can expire between a request whose reply was lost and its retry.
     if error.transient or error.signed_out:
         return Refusal.UNKNOWN_EFFECT
+    if error.image_withheld:
+        return Refusal.IMAGE_GONE
     if error.code.endswith("Capacity"):
         return Refusal.ZONE
     if "Invalid IAM Instance Profile" in error.message:
