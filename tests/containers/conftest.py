@@ -7,9 +7,11 @@ import pytest
 
 from amibisect.core.clock import SystemClock
 from amibisect.core.target import Target
+from amibisect.runners import host_job
 from amibisect.runners.inputs import build_reproducer
 from amibisect.runners.perform import Job, perform
 from amibisect.runners.remote import Remote
+from amibisect.runners.scripts import host_script
 from amibisect.runners.transports.local import LocalTransport
 from tests.support.host_folder import HostFolder
 
@@ -76,6 +78,10 @@ def host(tmp_path, engine):
 
 @pytest.fixture
 def remote(host, monkeypatch):
+    # A snapshot takes longer than all the rest, and no test here looks at one.
+    monkeypatch.setattr(
+        host_job, "host_script", lambda name: "" if name == "collect.sh" else host_script(name)
+    )
     transport = LocalTransport(SystemClock())
     run = transport.run
     prefix = "".join(f"export {name}='{value}'\n" for name, value in host.variables.items())

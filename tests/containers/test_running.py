@@ -12,7 +12,7 @@ from tests.support.host_folder import is_running
     [
         ("docker", "--gpus=all", "--shm-size=64g"),
         ("nerdctl", "nvidia-container-runtime, as on a Kubernetes node", "--shm-size=64g"),
-        ("ctr", "nvidia-container-runtime, as on a Kubernetes node", "size=64g"),
+        ("ctr", "nvidia-container-runtime, as on a Kubernetes node", "dst=/dev/shm"),
     ],
 )
 def test_the_reproducer_runs_in_the_image_with_gpus(trial, host, engine, injection, shared_memory):

@@ -91,3 +91,14 @@ def test_the_gpu_container_check_finds_containerd_running(trial, node):
 
     assert result.outcome is Outcome.PASS
     assert result.container == {"runtime": "nerdctl 2.1.6, started by amibisect"}
+
+
+def test_a_user_who_is_not_root_gets_the_files_back_even_after_a_cancel(trial, host, remote):
+    host.stand_in("id", "echo 1000")
+    host.stand_in("chown", 'echo "${3##*/}" >>"$AMIBISECT_ROOT/reclaimed"')
+
+    trial("true")
+    host.write("var/lib/amibisect/work/run/busy", "")
+    undo_containers(remote, "run", "end")
+
+    assert host.read("reclaimed").split() == ["work", "cache", "run"]

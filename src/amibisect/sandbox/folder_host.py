@@ -109,7 +109,7 @@ class FolderHost:
         return self._read("sandbox/calls").splitlines()
 
     def _install_programs(self, quirks: Quirks, *, has_gpu: bool) -> None:
-        scripts: dict[str, str | None] = {name: _stand_in(of) for name, of in _STAND_INS.items()}
+        scripts: dict[str, str | None] = {name: stand_in(of) for name, of in _STAND_INS.items()}
         scripts |= {**({} if has_gpu else {"nvidia-smi": None}), **quirks.programs}
         for name, script in scripts.items():
             if script is not None:
@@ -136,7 +136,7 @@ class FolderHost:
 
 
 @cache
-def _stand_in(name: str) -> str:
+def stand_in(name: str) -> str:
     return files(__package__).joinpath("stand_ins", f"{name}.sh").read_text(encoding="utf-8")
 
 

@@ -18,6 +18,7 @@ class Step:
 
     arguments: tuple[str, ...]
     prepare: Callable[[Cloud], None] | None = None  # such as publishing a release overnight
+    keeps_results: bool = True  # False for a command that takes neither --store nor --out
 
 
 @dataclass(frozen=True)

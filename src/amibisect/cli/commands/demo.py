@@ -69,7 +69,9 @@ def _play(scenario: "Scenario", cloud: "Cloud", places: list[str], *, as_json: b
     """The last command's exit code. With --json, only the last one writes to stdout."""
     from amibisect.cli.app import invoke
 
-    environment = Environment(cloud.clock, cloud.connect, online=False, simulation=scenario.fault)
+    environment = Environment(
+        cloud.clock, cloud.connect, online=False, simulation=scenario.fault, variables={}
+    )
     code = 0
     for number, step in enumerate(scenario.steps, start=1):
         if step.prepare:
@@ -78,7 +80,8 @@ def _play(scenario: "Scenario", cloud: "Cloud", places: list[str], *, as_json: b
         is_last = number == len(scenario.steps)
         with redirect_stdout(sys.stderr if as_json and not is_last else sys.stdout):
             flags = ["--json"] if as_json and is_last else []
-            code = invoke([*step.arguments, *places, *flags], environment)
+            flags += places if step.keeps_results else []
+            code = invoke([*step.arguments, *flags], environment)
         if code not in (ExitCode.DONE, ExitCode.FAILURE_FOUND, ExitCode.NO_CULPRIT):
             break
     return code

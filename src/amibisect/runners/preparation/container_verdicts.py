@@ -62,7 +62,7 @@ def in_light_of_the_container(result: Result, output: JobOutput, reproducer: Rep
     if "container.unstarted" in record:
         return _unstarted(replace(result, exit_code=None), output, reproducer)
     lost = "container.cut_short" in record and result.exit_code not in (None, _OUT_OF_MEMORY)
-    decided = result.cause is Cause.PATTERN and "printed" in result.reason
+    decided = "run/fail-line" in output.files or "run/pass-line" in output.files
     if lost and not decided:
         reason = f"the runtime lost the container (its exit code was {result.exit_code})"
         return Result(Outcome.ERROR, Cause.CLOUD, reason)

@@ -5,13 +5,13 @@ real version can look guilty.
 """
 
 from collections.abc import Sequence
-from importlib.resources import files
 
-from amibisect.sandbox.folder_host import FolderHost
+from amibisect.sandbox.folder_host import FolderHost, stand_in
 from amibisect.sandbox.host_files import Quirks
 from amibisect.sandbox.hosts import Host, Machine
 
 PACKAGE = "imaginary-gpu-tuner"
+OLD, NEW = "1.4.2-1.simulated", "2.0.0-1.simulated"
 FIRST_BAD = "v20260304"
 FILES = {"repro.sh": "#!/bin/sh\nset -e\nnvidia-smi -L\nimaginary-train --steps 3\n"}
 
@@ -24,16 +24,17 @@ def bisection(good: str, bad: str, *more: str) -> tuple[str, ...]:
 
 
 def tuned_host(machine: Machine, failures: Sequence[bool] = (True,)) -> Host:
-    """`failures` says which runs fail on a bad release, and repeats when it runs out."""
-    is_bad = machine.image.release >= FIRST_BAD
-    program = files("amibisect.sandbox").joinpath("stand_ins", "imaginary-train.sh")
+    return FolderHost(machine, tuned(machine.image.release >= FIRST_BAD, failures))
+
+
+def tuned(is_bad: bool, failures: Sequence[bool] = (True,)) -> Quirks:
+    """`failures` says which runs fail with the bad version, and repeats when it runs out."""
     outcomes = "".join("fail\n" if is_bad and fails else "pass\n" for fails in failures)
-    quirks = Quirks(
-        packages={PACKAGE: "2.0.0-1.simulated" if is_bad else "1.4.2-1.simulated"},
+    return Quirks(
+        packages={PACKAGE: NEW if is_bad else OLD},
         files={
             "etc/modprobe.d/imaginary.conf": f"options imaginary_tuner eager={int(is_bad)}\n",
             "sandbox/outcomes": outcomes,
         },
-        programs={"imaginary-train": program.read_text(encoding="utf-8")},
+        programs={"imaginary-train": stand_in("imaginary-train")},
     )
-    return FolderHost(machine, quirks)

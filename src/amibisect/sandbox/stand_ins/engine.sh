@@ -44,6 +44,7 @@ read_options() {
         value=${option#*=} taken=$((taken + 1))
         shift
         case $tool:$option in
+        ctr:--mount=*options=*=*) refuse 1 'invalid mount specification: expected key=val' ;;
         ctr:--mount=*) value=${value#*dst=} && mounted="$mounted<${value%%,*}>" ;;
         ctr:--runc-binary=*) gpus=runtime ;;
         ctr:--net-host | ctr:--runc-systemd-cgroup | ctr:--cgroup=*) ;;

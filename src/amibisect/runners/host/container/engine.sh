@@ -44,9 +44,10 @@ run_container() {
         fi
     done
     # The host's network needs no CNI plugin, which a node has only once it has joined a cluster.
+    # ctr gets the host's shared memory, because an old one cannot be told a mount's size.
     if [ "$engine" = ctr ]; then
         set -- "$@" ${CONTAINER_NETWORK:+--net-host} ${CONTAINER_SHM:+--mount} \
-            ${CONTAINER_SHM:+"type=tmpfs,src=shm,dst=/dev/shm,options=mode=1777:size=$CONTAINER_SHM"}
+            ${CONTAINER_SHM:+"type=bind,src=$root/dev/shm,dst=/dev/shm,options=rbind:rw"}
     else
         set -- "$@" --name "$CONTAINER_NAME" --pull never --entrypoint sh \
             ${CONTAINER_NETWORK:+"--network=$CONTAINER_NETWORK"} ${CONTAINER_SHM:+"--shm-size=$CONTAINER_SHM"}

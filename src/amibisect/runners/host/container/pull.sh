@@ -3,8 +3,9 @@
 
 describe_image() {
     if [ "$engine" != ctr ]; then
-        timeout 30 "$engine" image inspect "$CONTAINER_IMAGE"
-        return
+        description=$(timeout 30 "$engine" image inspect "$CONTAINER_IMAGE")
+        case $description in *sha256:*) printf '%s\n' "$description" && return ;; esac
+        return 1
     fi
     timeout 30 ctr images ls | while read -r name _ digest _; do
         [ "$name" != "$CONTAINER_IMAGE" ] || { echo "$digest" && return 3; }

@@ -1,0 +1,23 @@
+"""A reported failure that does not come back. "Not reproduced" is an answer too."""
+
+from amibisect.sandbox.host_files import Quirks
+from amibisect.sandbox.memory_host import memory_hosts
+from amibisect.sandbox.memory_trial import Act
+from amibisect.sandbox.scenario import Scenario, Step
+
+_HEALTHY = Act(seconds=10, output="PASS: the kernel ran (simulated)\n", snapshot=Quirks())
+_RUN = (
+    *("run", "--good", "v20251023", "--bad", "v20251108", "--family", "eks-al2023-nvidia"),
+    *("--k8s", "1.34", "--instance-type", "p5en.48xlarge", "--check", "cuda-kernel"),
+    *("--fail-pattern", "Error 802", "--rarest", "0.5", "--yes"),
+)
+
+SCENARIO = Scenario(
+    fault=(
+        "The hosts are invented, and all of them are healthy. This says nothing about the real "
+        "releases, or about the Error 802 that was reported on them, whose cause is unknown."
+    ),
+    hosts=memory_hosts(lambda _: _HEALTHY),  # ruling a failure out takes many trials
+    files={},
+    steps=(Step(_RUN),),
+)
