@@ -1,7 +1,6 @@
 """The manual names only what exists."""
 
 import re
-import shlex
 
 import pytest
 from typer.main import get_command
@@ -30,7 +29,7 @@ def test_links_lead_somewhere(page):
 def test_commands_use_flags_that_exist(page):
     text = page.read_text().replace("\\\n", " ")
     for line in re.findall(r"(?:^(?:\$ )?|`)amibisect ([a-z][^`|#\n]*)", text, re.MULTILINE):
-        words = shlex.split(re.sub("['\"]", "", line.partition(" -- ")[0]))
+        words = re.sub("'.*?'|\".*?\"", "", line).partition(" -- ")[0].split()
         command = get_command(app)
         if words[0] not in command.commands:
             assert "--" not in line, line  # else it is a sentence about amibisect
