@@ -9,6 +9,7 @@ import pytest
 import yaml
 
 from amibisect.sandbox.clocks import Killed
+from amibisect.store.s3_journal import LEASE
 from tests.support.nights import broken
 from tests.support.s3_store import URL, Machines
 from tests.support.system import program
@@ -107,6 +108,17 @@ def test_its_cleanup_ends_the_hosts_of_a_killed_night(project, tmp_path, monkeyp
     machines.break_s3()
     assert project.amibisect(*workflow.arguments("End whatever is left")).code == 0
     assert project.cloud.leftovers() == []
+
+    project.cloud.faults.clear()
+    project.cloud.after_call.pop()
+    machines.move()
+    clock.sleep(LEASE)
+    resumed = project.amibisect("resume", "github-1-1", "--yes", "--json", "--store", URL)
+    assert [cell["outcome"] for cell in json.loads(resumed.out)["cells"]] == ["pass"]
+
+
+def test_a_bucket_that_the_role_cannot_use_is_pointed_out(project):
+    assert "--allow-bucket ours" in project.schedule("github", "--store", "s3://ours").out
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import pytest
 
 from amibisect.core.units import MINUTE
 from amibisect.sandbox.clocks import Killed
+from amibisect.store.events import Recorded
 from amibisect.store.journal import replay
 from amibisect.store.s3_journal import LEASE
 from tests.support.bisecting import CULPRIT
@@ -66,6 +67,22 @@ def test_an_outage_ends_hosts_on_time_and_launches_no_more(account, machines, pr
     ending = next(call for call in account.cloud.calls if call.operation == "TerminateInstances")
     assert ending.at - finished_at < 5
     assert ending.parameters["InstanceIds"] == [instance.id]
+
+
+def test_a_run_that_was_taken_over_stops_and_leaves_no_host(account, machines):
+    def take_over():
+        machines.break_s3()
+        account.cloud.clock.sleep(LEASE + MINUTE)
+        account.cloud.faults.clear()
+        with machines.store().open(None) as run:
+            run.append(Recorded("who", "successor"))
+
+    account.at("ssm:SendCommand", 1, take_over)
+    ended = account.halve(*IN_S3)
+    assert (ended.code, len(account.cloud.instances())) == (4, 1)
+    assert "was taken over by another process" in ended.err
+    state = machines.store().read(None).state
+    assert (state.records, state.stop_reason) == ({"who": "successor"}, None)
 
 
 def test_cleanup_does_not_wait_for_a_store_that_is_down(account, machines):

@@ -160,6 +160,6 @@ class Objects:
         if error.denied:
             remedy = (
                 "A store needs s3:ListBucket, GetObject, PutObject and DeleteObject. "
-                "Check --profile, and that the bucket is yours."
+                f"`amibisect setup --print-policy --allow-bucket {bucket}` prints such a policy."
             )
         return StoreLost(f"Cannot use the store {self.address}. {error.cause}", remedy)

@@ -14,7 +14,9 @@ from amibisect.matrices.schedule.nightly import (
     Schedule,
     render,
 )
+from amibisect.runners.account.names import STACK
 from amibisect.store.locations import is_in_s3
+from amibisect.store.s3_objects import Address
 
 HOSTED_RUNNER = "ubuntu-latest"
 ROLE_SECRET = "AMIBISECT_ROLE"
@@ -50,11 +52,17 @@ def workflow(nightly: Nightly, folder: Path | None, runner: str | None) -> Sched
     )
     path = (folder or root / ".github" / "workflows") / f"amibisect-{nightly.name}.yml"
     steps = [
-        f"amibisect setup --github OWNER/REPO --region {nightly.region}   # prints the role's ARN",
-        f"gh secret set {ROLE_SECRET}             # that ARN",
-        "gh secret set AMIBISECT_WEBHOOK_URL      # if you want to hear of changes",
+        f"amibisect setup --github OWNER/REPO --region {nightly.region}  # prints the role's ARN",
+        f"gh secret set {ROLE_SECRET}  # that ARN",
+        "gh secret set AMIBISECT_WEBHOOK_URL  # if you want to hear of changes",
         "Commit the workflow, the matrix and its scripts to the default branch.",
     ]
+    bucket = Address.parse(str(nightly.store)).bucket
+    if not bucket.startswith(f"{STACK}-"):
+        steps.append(
+            f"Let the role use {bucket}: see "
+            f"`amibisect setup --print-policy --allow-bucket {bucket}`."
+        )
     return Schedule({path: text}, minutes * MINUTE, steps)
 
 

@@ -33,7 +33,7 @@ def units(nightly: Nightly, folder: Path, python: Path) -> Schedule:
         f"install -D -m 644 -t ~/.config/systemd/user {shlex.join(map(str, files))}",
         "systemctl --user daemon-reload",
         f"systemctl --user enable --now {unit}.timer",
-        "loginctl enable-linger   # so that it runs while you are logged out",
+        "loginctl enable-linger  # so that it runs while you are logged out",
     ]
     return Schedule(files, minutes * MINUTE, steps)
 
