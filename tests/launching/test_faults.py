@@ -4,7 +4,7 @@ from amibisect.sandbox.calls import Refusal
 from amibisect.sandbox.faults import Fault, Mishap
 from amibisect.sandbox.hosts import Power
 from amibisect.sandbox.memory_host import Act
-from tests.support.bisecting import BAD, CULPRIT, GOOD, breaks_at_the_culprit
+from tests.support.bisecting import BAD, CULPRIT, GOOD, RELEASES, breaks_at_the_culprit
 from tests.support.sandbox import launch
 
 
@@ -130,6 +130,7 @@ def test_expired_credentials_name_the_host_and_resume_takes_it_over(account):
     (left,) = [each.id for each in account.cloud.instances() if each.state == "running"]
     assert (stopped.code, stopped.result["status"]) == (4, "stopped")
     assert f"aws ec2 terminate-instances --region us-east-1 --instance-ids {left}" in stopped.err
+    assert "every host is ended first" in stopped.err
     faults.clear()
     result = account.resume().result
     assert result["first_bad"] == CULPRIT
@@ -165,3 +166,43 @@ def test_a_controller_that_slept_through_a_boot_looks_once_more(account):
 
     account.at("ssm:DescribeInstanceInformation", 1, sleep_after_looking)
     assert account.halve().outcomes(GOOD) == ["pass"]
+
+
+@pytest.mark.parametrize("parallel", [1, 3])
+def test_releases_that_all_panic_are_failures_while_a_good_one_answers(account, parallel):
+    account.cloud.capacity.quotas["L-417A185B"] = 192 * 8
+    for release in RELEASES[RELEASES.index(CULPRIT) :]:
+        account.cloud.faults.befall(Mishap.UNREACHABLE, release=release, times=None)
+    ended = account.halve("--unreachable", "fail", "--parallel", parallel, "--budget", "500")
+    assert ended.result["first_bad"] == CULPRIT
+
+
+def test_a_set_up_that_breaks_midway_makes_no_culprit(account):
+    faults = account.cloud.faults
+    account.at("ec2:TerminateInstances", 2, lambda: faults.befall(Mishap.UNREACHABLE, times=None))
+    stopped = account.halve("--unreachable", "fail")
+    assert (stopped.code, stopped.result["first_bad"]) == (4, None)
+    assert "can no longer be reached" in stopped.err
+    faults.clear()
+    assert account.resume().result["first_bad"] == CULPRIT
+
+
+def test_resuming_from_a_network_that_reaches_nothing_skips_no_release(account):
+    account.killed_while_halving("ec2:TerminateInstances", 2)
+    account.cloud.faults.befall(Mishap.UNREACHABLE, times=None)
+    stopped = account.resume()
+    assert [each["outcome"] for each in stopped.result["trials"][2:]] == ["error", "error"]
+
+
+def test_a_failure_on_a_host_that_ec2_is_ending_is_no_verdict(account):
+    def reclaim_before_the_look(call):
+        if call.action == "ec2:DescribeInstances" and len(account.attempts) == 1:
+            account.attempts.append(None)
+            ids = [account.cloud.instances()[0].id]
+            account.cloud.aws.call("ec2", "TerminateInstances", InstanceIds=ids)
+
+    account.behaviour = lambda attempt: (
+        Act(1) if len(account.attempts) == 1 else breaks_at_the_culprit(attempt)
+    )
+    account.cloud.before_call.append(reclaim_before_the_look)
+    assert account.halve().outcomes(GOOD) == ["error", "pass"]

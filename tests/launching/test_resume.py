@@ -7,7 +7,8 @@ import pytest
 
 from amibisect.runners import trials
 from amibisect.sandbox.faults import Fault
-from tests.support.bisecting import CULPRIT
+from amibisect.sandbox.memory_host import Act
+from tests.support.bisecting import CULPRIT, GOOD
 
 
 def assert_nothing_was_done_twice(account, result):
@@ -123,3 +124,26 @@ def test_an_instance_that_the_journal_could_not_take_is_ended_or_named(
     monkeypatch.setattr(os, "fsync", usual)
     account.cloud.faults.clear()
     assert account.resume().result["first_bad"] == CULPRIT
+
+
+def test_a_disk_that_fills_before_a_long_trial_lets_it_finish(account, monkeypatch):
+    write, failures = os.write, [OSError(errno.ENOSPC, "No space left on device")]
+
+    def full_once(descriptor, data):
+        if b"TrialStarted" in data and failures:
+            raise failures.pop()
+        return write(descriptor, data)
+
+    monkeypatch.setattr(os, "write", full_once)
+    account.behaviour = lambda attempt: Act(0, seconds=200)
+    stopped = account.halve()
+    assert (stopped.code, stopped.outcomes(GOOD), stopped.result["boots"]) == (4, ["pass"], 1)
+
+
+def test_cleanup_of_a_killed_run_stops_its_cost_and_its_warning(account):
+    account.killed_while_halving("ssm:SendCommand", 1)
+    assert account.cli("cleanup", "--run", "latest", "--yes").code == 0
+    assert "may still have hosts" not in account.cli("runs").err
+    account.cloud.clock.sleep(3600)
+    (listed,) = account.json("runs").result["runs"]
+    assert 0 <= listed["cost_usd"] - account.cloud.cost() < 2

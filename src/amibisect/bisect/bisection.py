@@ -9,7 +9,7 @@ from amibisect.bisect.steps import LiveHost, Step
 from amibisect.core.conclusion import Conclusion
 from amibisect.core.errors import AmibisectError, UsageError
 from amibisect.core.trial import Cause, Order
-from amibisect.runners.faults import awaits_a_reachable_host
+from amibisect.runners.faults import awaits_a_reachable_host, reached_orders
 from amibisect.runners.reuse import DIGEST, StoredTrial, reuse, trial_key
 from amibisect.runners.strategy import Hosts, Moves
 from amibisect.store import events
@@ -80,9 +80,12 @@ class Bisection:
         return [LiveHost(host, self._index_of[order.point]) for host, order in orders.items()]
 
     def _order_for(self, index: int) -> Order:
-        if awaits_a_reachable_host(self._orders[index].point, self._state):
-            index = 0 if index else len(self._orders) - 1
-        return self._orders[index]
+        """Before a silent point's second host, one that has answered, or else the other end."""
+        wanted = self._orders[index]
+        if not awaits_a_reachable_host(wanted.point, self._state):
+            return wanted
+        controls = (each for each in reached_orders(self._state) if each != wanted)
+        return next(controls, self._orders[0 if index else -1])
 
     def _reuse_stored_trials(self) -> None:
         """A container's trials become reusable once this run has seen where its tag points."""

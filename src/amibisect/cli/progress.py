@@ -55,6 +55,8 @@ class Progress:
                 record = self._state.hosts[host]
                 zone = f" in {record.placement.zone}" if record.placement else ""
                 self._say(record.order.point, f"launched {instance_id}{zone}")
+            case events.Stopping() if self._state.plan.offers and self._state.live_hosts:
+                self._say("", "stopping: every host is ended first, which no signal cuts short")
             case events.MachineAwaited(holder):
                 self._say("", f"waiting for run {holder} to finish with the machine")
             case events.MachineChanged(change):

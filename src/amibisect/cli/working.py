@@ -70,7 +70,7 @@ def wrap_up(run: OpenRun, provider: Provider, stops: Sequence[Stop], store: str 
     """Comes after the result, so that what needs the user's hand is the last thing shown."""
     state = run.state
     for host in state.all_hosts:
-        if host.kept and host.deadline > run.clock.now():
+        if host.kept and host.ended_at is None and host.deadline > run.clock.now():
             left = format_duration(host.deadline - run.clock.now())
             tell(
                 f"\nKept {host.instance_id} ({host.order.point}) for {left}, until "

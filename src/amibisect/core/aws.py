@@ -148,7 +148,7 @@ class Aws:
         except exceptions.ClientError as error:
             detail = error.response.get("Error", {})
             status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
-            message = (detail.get("Message") or "no reason given")[:500]
+            message = _plain(detail.get("Message") or "no reason given")[:500]
             raise AwsError(action, detail.get("Code", "Unknown"), message, status) from error
         except _NO_ANSWER as error:
             raise AwsError(action, NO_REPLY, str(error).partition("\n")[0][:200]) from error
@@ -157,6 +157,12 @@ class Aws:
         except _NO_SESSION as error:
             raise AwsError(action, NO_CREDENTIALS, str(error)) from error
         return reply
+
+
+def _plain(message: str) -> str:
+    """A proxy answers with a whole web page, of which the title says enough."""
+    title = re.search(r"<title>([^<]+)", message, re.IGNORECASE)
+    return " ".join((title[1] if title else message).split())
 
 
 def connect(clock: Clock, region: str | None, profile: str | None) -> Aws:

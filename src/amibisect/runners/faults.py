@@ -1,5 +1,6 @@
 """When a fault stays an error, when it becomes a verdict, and when it stops the run."""
 
+import math
 from dataclasses import replace
 
 from amibisect.core.errors import BlockedError
@@ -22,7 +23,7 @@ def escalate(result: Result, order: Order, state: RunState) -> Result:
     outcome = Outcome.FAIL
     earlier = state.trials
     if result.cause is Cause.UNREACHABLE:
-        if not any_host_reached(state):
+        if any(_is_for(each, order) for each in _unexplained_silences(state)):
             return result
         outcome = Outcome(state.plan.launch.unreachable)
         earlier = _since_last_stop(state)  # the set-up may have been mended in between
@@ -42,13 +43,15 @@ def require_hope(order: Order, state: RunState) -> None:
             f"There is no other host to try: {recent[-1].result.reason}.",
             "`amibisect inspect` describes the fault.",
         )
-    unreached = [each for each in recent if each.result.cause is Cause.UNREACHABLE]
-    releases = unreached_releases(state)
-    # Hosts that ran at once may all have had the one broken release.
-    second_opinion = len(releases) == 1 and _release_of(order) not in releases
-    if len(unreached) >= 2 and releases and not second_opinion:
+    unreached, releases = _unexplained_silences(state), unreached_releases(state)
+    if answered := {_release_of(each) for each in reached_orders(state)}:
+        hopeless = bool(releases & answered)
+    else:  # hosts that ran at once may all have had the one broken release
+        hopeless = len(releases) > 1 or _release_of(order) in releases
+    if len(unreached) >= 2 and hopeless:
+        which = "Hosts can no longer" if answered else "No host could"
         raise NothingReachable(
-            f"No host could be reached, so the set-up is to blame and no release is. "
+            f"{which} be reached, so the set-up is to blame and no release is. "
             f"The last: {unreached[-1].result.reason}.",
             "`amibisect setup --check` tests the instance profile and the route to SSM. Over SSH, "
             "check --ssh-cidr, --ssh-user and the security group.",
@@ -64,26 +67,41 @@ def require_hope(order: Order, state: RunState) -> None:
 
 def awaits_a_reachable_host(point: str, state: RunState) -> bool:
     """Whether another point should go first, to tell a broken release from a broken set-up."""
-    return not any_host_reached(state) and any(
-        each.order.point == point and each.result.cause is Cause.UNREACHABLE
-        for each in _since_last_stop(state)
-    )
+    return any(each.order.point == point for each in _unexplained_silences(state))
 
 
 def unreached_releases(state: RunState) -> set[str]:
-    """Those whose hosts never answered, as long as no host has."""
-    if any_host_reached(state):
-        return set()
-    recent = _since_last_stop(state)
-    return {_release_of(each.order) for each in recent if each.result.cause is Cause.UNREACHABLE}
+    """Those whose hosts never answered, as long as the set-up may be to blame."""
+    return {_release_of(each.order) for each in _unexplained_silences(state)}
 
 
-def any_host_reached(state: RunState) -> bool:
-    return any(host.reached_at is not None for host in state.all_hosts)
+def reached_orders(state: RunState) -> list[Order]:
+    return [host.order for host in state.all_hosts if host.reached_at is not None]
 
 
 def leaves_host_usable(trial: Trial) -> bool:
     return trial.outcome is not Outcome.ERROR and trial.result.cause not in _SPOILS_THE_HOST
+
+
+def _unexplained_silences(state: RunState) -> list[Trial]:
+    """Trials whose host never answered, until another host's answer clears the set-up.
+
+    A set-up can break: a run is resumed from another network, or its role is deleted. So a search
+    wants an answer since it was resumed, and a later one for a silence that would be a failure.
+    """
+    plan = state.plan
+    answered_at = max((host.reached_at or -math.inf for host in state.all_hosts), default=-math.inf)
+    needed_since = 0.0
+    if plan.kind == "bisection" and not plan.machine:
+        needed_since = math.inf if plan.launch.unreachable == "fail" else state.resumed_at
+    if answered_at >= needed_since:
+        return []
+    return [
+        each
+        for each in _since_last_stop(state)
+        if (each.outcome, each.result.cause) == (Outcome.ERROR, Cause.UNREACHABLE)
+        and each.started_at > answered_at
+    ]
 
 
 def _since_last_stop(state: RunState) -> list[Trial]:

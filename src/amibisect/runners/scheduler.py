@@ -68,6 +68,9 @@ class Scheduler:
     def drive(self, strategy: Strategy) -> None:
         while True:
             self._check_may_go_on()
+            if self._run.out_of_space:
+                self._finish_trials_in_hand(strategy)
+                raise DiskFull(self._run.folder)
             moves = strategy.moves(self._hosts())
             if moves is None:
                 self._make(Moves(cancel=list(self._busy)), end_idle=False)
@@ -97,10 +100,16 @@ class Scheduler:
     def _check_may_go_on(self) -> None:
         if self._interrupt.done():
             raise Interrupted(self._interrupt.result())
-        if self._run.out_of_space:
-            raise DiskFull(self._run.folder)
         if self._run.taken_over:
             raise self._run.taken_over
+
+    def _finish_trials_in_hand(self, strategy: Strategy) -> None:
+        started = {host.id for host in self._run.state.live_hosts if host.running}
+        waiting = [host for host in self._busy if host not in started]
+        self._make(Moves(cancel=waiting), end_idle=True)
+        while self._busy:
+            self._wait(strategy)
+            self._make(Moves(), end_idle=True)
 
     def _hosts(self) -> Hosts:
         slots = min(self._run.state.plan.parallel, self._room or self._run.state.plan.parallel)

@@ -11,7 +11,7 @@ from amibisect.core.errors import AmibisectError, Interrupted
 from amibisect.runners.provider import NotEnded, Provider
 from amibisect.runners.scheduler import Scheduler
 from amibisect.store import events
-from amibisect.store.files import StoreLost
+from amibisect.store.files import DiskFull, StoreLost
 from amibisect.store.open_run import OpenRun
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -34,11 +34,14 @@ def supervise(
             work(scheduler)
         except (AmibisectError, Interrupted) as stop:
             stops.append(stop)
+            # In a thread, so that neither the disk nor the terminal can hold up the hosts' end.
+            run.clock.spawn(lambda: run.append(events.Stopping()))
         finally:
             try:
                 scheduler.close()
             except AmibisectError as error:
-                stops = [*(each for each in stops if not isinstance(each, NotEnded)), error]
+                superseded = (NotEnded, DiskFull) if isinstance(error, DiskFull) else NotEnded
+                stops = [*(each for each in stops if not isinstance(each, superseded)), error]
     if not any(isinstance(each, StoreLost | Interrupted) for each in stops):
         try:
             run.flush()

@@ -60,7 +60,7 @@ class TrialRunner:
             instance_id=host.instance_id if host else None,
             zone=host.placement.zone if host and host.placement else None,
         )
-        if folder.exists():
+        with suppress(OSError):  # there may be no folder, and the verdict is worth more
             seal(folder)
         self._run.append(events.TrialFinished(trial))
         return trial
@@ -113,7 +113,9 @@ class TrialRunner:
             self._provider.allow(seat.host, remote, seconds)
             self._run.append(events.TrialStarted(trial_id, seat.host, order))
         result = self._perform_patiently(remote, job)
-        if result.outcome is not Outcome.PASS and result.exit_code in _KILLED_BY_SHUTDOWN:
+        # EC2 can take a host at any moment, and a program that is told to stop exits as it likes.
+        may_have_ended = offer is not None or result.exit_code in _KILLED_BY_SHUTDOWN
+        if result.outcome is not Outcome.PASS and may_have_ended:
             self._provider.check_present(seat.host)
         return result
 
@@ -146,4 +148,4 @@ class TrialRunner:
 
 def _phrase(sentence: str) -> str:
     plain = sentence.rstrip(".")
-    return plain[0].lower() + plain[1:] if plain[1:2].islower() else plain
+    return plain[0].lower() + plain[1:] if not plain[1:2].isupper() else plain

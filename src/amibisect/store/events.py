@@ -118,6 +118,11 @@ class Concluded:
 
 
 @dataclass(frozen=True)
+class Stopping:
+    """The run gives up early, and is about to end its hosts."""
+
+
+@dataclass(frozen=True)
 class Stopped:
     """The run ended before its answer, and can be resumed."""
 
@@ -150,6 +155,7 @@ Event = (
     | TrialStarted
     | TrialFinished
     | Concluded
+    | Stopping
     | Stopped
     | Recorded
 )

@@ -60,6 +60,7 @@ class RunState:
     conclusion: Conclusion | None = None
     stop_reason: str | None = None
     trials_at_last_stop: int = 0
+    resumed_at: float = 0.0
     records: dict[str, Any] = field(default_factory=dict)
     holds_machine: bool = False  # an existing machine has yet to be put back as it was
     machine_changes: list[events.MachineChanged] = field(default_factory=list)  # since then
@@ -110,7 +111,7 @@ class RunState:
         self.updated_at = at
         match event:
             case events.RunResumed(budget):
-                self.budget, self.stop_reason = budget, None
+                self.budget, self.stop_reason, self.resumed_at = budget, None, at
                 self.conclusion = self.conclusion if self.concluded else None
             case events.Concluded(conclusion):
                 self.conclusion = conclusion

@@ -48,7 +48,13 @@ def cleanup(
     have expired. For a run with --host, --run puts the machine back.
     Exits with 4 if anything may remain.
     """
-    from amibisect.runners.account.leftovers import Cleaned, enabled_regions, remove, survey
+    from amibisect.runners.account.leftovers import (
+        Cleaned,
+        enabled_regions,
+        record_ends,
+        remove,
+        survey,
+    )
 
     if run is not None and not run.strip():
         raise UsageError("--run is empty.", "Give a run's id, or leave it out.")
@@ -69,6 +75,9 @@ def cleanup(
         if confirm(f"Remove {counted(len(choice.take), 'resource')}?", yes=yes):
             tell("Removing. A security group waits for its instances, which can take minutes.")
             cleaned = remove(regions, choice.take, run)
+            if plan:
+                runs = environment.store(store, region, profile, patient=False)
+                record_ends(runs, cleaned.removed)
     failures = list(dict.fromkeys((*choice.failures, *cleaned.failures)))
     if as_json:
         document = {"format": 1, "run": run, "regions": [each.region for each in regions]}
@@ -87,10 +96,13 @@ def _stored_plan(
 ) -> "RunPlan | None":
     """The tags are enough to clean up by, so a store that lacks the run is no obstacle."""
     try:
-        return environment.store(store, region, profile, patient=False).read(run).state.plan
+        stored = environment.store(store, region, profile, patient=False).read(run)
     except AmibisectError as error:
         tell(f"{error.cause} Looking for the run by its tag.")
         return None
+    if stored.in_use and not stored.state.plan.machine:
+        tell("Warning: A process is working on this run, and will replace its hosts. Stop it too.")
+    return stored.state.plan
 
 
 def _connect(

@@ -2,16 +2,19 @@
 
 import shlex
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 
 from amibisect.core.aws import Aws
 from amibisect.core.clock import result_of
+from amibisect.core.errors import AmibisectError
 from amibisect.core.units import MINUTE, format_duration
 from amibisect.runners.account import removal
 from amibisect.runners.account.inventory import Inventory, Kind, Resource, take_inventory
-from amibisect.store.runs import CHILD_MARK
+from amibisect.store.events import HostEnded
+from amibisect.store.runs import CHILD_MARK, Store
 
 T = TypeVar("T")
 
@@ -84,6 +87,16 @@ def remove(regions: Sequence[Aws], agreed: Collection[Resource], run: str | None
         {each: why for result in results for each, why in result.remaining.items()},
         tuple(each for result in results for each in result.failures),
     )
+
+
+def record_ends(store: Store, removed: Collection[Resource]) -> None:
+    """Or a run's cost would count each host until its deadline."""
+    ended = {each.id: each.run for each in removed if each.kind is Kind.INSTANCE}
+    for name in sorted(set(ended.values())):
+        with suppress(AmibisectError), store.open(name) as run:  # one in use sees for itself
+            for host in run.state.all_hosts:
+                if host.instance_id in ended and host.ended_at is None:
+                    run.append(HostEnded(host.id, run.clock.now()))
 
 
 def removal_command(resource: Resource) -> str:
