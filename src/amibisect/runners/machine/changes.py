@@ -13,7 +13,7 @@ from amibisect.runners.preparation.container import PREPARE_SCRIPT, uses_runtime
 
 DRIVER, REBOOT, DAEMON_RELOAD, RUNTIME = "driver", "reboot", "daemon-reload", "runtime"
 CHANGES = {
-    DRIVER: "replace the driver's packages",
+    DRIVER: "change the driver's packages or services",
     REBOOT: "reboot",
     DAEMON_RELOAD: "run systemctl daemon-reload",
     RUNTIME: "start and configure the container runtime",
