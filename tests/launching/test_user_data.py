@@ -123,3 +123,7 @@ def test_cloud_init_reads_the_document_and_accepts_its_configuration(tmp_path):
     )
     assert checked.returncode == 0, checked.stderr
     assert "Valid" in checked.stdout
+
+
+def test_amazon_linux_is_kept_from_installing_updates_at_launch():
+    assert "repo_upgrade: none" in parts_of(build_user_data(1, None, amazon_linux=True))[1][2]

@@ -42,7 +42,9 @@ def launch_request(
         "InstanceType": instance_type,
         "MinCount": 1,
         "MaxCount": 1,
-        "UserData": build_user_data(intent.deadline, settings.user_data),
+        "UserData": build_user_data(
+            intent.deadline, settings.user_data, amazon_linux=image.ssh_user == "ec2-user"
+        ),
         # Two hops let a bridged container reach its credentials.
         "MetadataOptions": {
             "HttpEndpoint": "enabled",

@@ -19,6 +19,7 @@ _FAR_DEADLINE = 9_999_999_999
 
 # Packages that change at first boot would blur the comparison of releases.
 _NO_UPGRADES = "#cloud-config\npackage_upgrade: false\n"
+_NO_AMAZON_UPGRADES = "repo_upgrade: none\n"  # other systems warn of an unknown key
 _TYPES_BY_FIRST_LINE = {
     "#!": "text/x-shellscript",
     "#cloud-config": "text/cloud-config",
@@ -36,10 +37,11 @@ class Part:
     text: str
 
 
-def build_user_data(deadline: float, own: str | None) -> bytes:
+def build_user_data(deadline: float, own: str | None, *, amazon_linux: bool = False) -> bytes:
     timer = f"#!/bin/sh\nset -- {int(deadline)} booting\n{host_script('timer.sh')}"
+    no_upgrades = _NO_UPGRADES + (_NO_AMAZON_UPGRADES if amazon_linux else "")
     # A boothook runs on every boot, and before any of the user's scripts can hang.
-    parts = [Part("text/cloud-boothook", timer), Part("text/cloud-config", _NO_UPGRADES)]
+    parts = [Part("text/cloud-boothook", timer), Part("text/cloud-config", no_upgrades)]
     parts += _parts_of(own)
     if configs := _node_configs(parts):
         parts.append(Part(node_config.CONTENT_TYPE, node_config.tainting_config(configs)))
@@ -48,7 +50,7 @@ def build_user_data(deadline: float, own: str | None) -> bytes:
 
 
 def check_user_data(own: str) -> None:
-    size = len(build_user_data(_FAR_DEADLINE, own))
+    size = len(build_user_data(_FAR_DEADLINE, own, amazon_linux=True))
     if size > USER_DATA_LIMIT - 64:  # another deadline may compress a little worse
         raise UsageError(
             f"The user data is {format_size(size)} when compressed, with the timer, and EC2 takes "
