@@ -85,7 +85,7 @@ def test_an_unreachable_first_release_is_judged_only_after_another_has_answered(
 
 def test_when_nothing_answers_the_set_up_is_blamed_and_no_release_is(account):
     account.cloud.faults.befall(Mishap.UNREACHABLE, times=None)
-    stopped = account.halve("--unreachable", "fail")
+    stopped = account.halve("--unreachable", "fail", "--boot-timeout", "3m")
     assert (stopped.code, len(account.cloud.instances())) == (4, 2)
     assert {each["outcome"] for each in stopped.result["trials"]} == {"error"}
     assert "set-up is to blame" in stopped.err
@@ -173,14 +173,14 @@ def test_releases_that_all_panic_are_failures_while_a_good_one_answers(account, 
     account.cloud.capacity.quotas["L-417A185B"] = 192 * 8
     for release in RELEASES[RELEASES.index(CULPRIT) :]:
         account.cloud.faults.befall(Mishap.UNREACHABLE, release=release, times=None)
-    ended = account.halve("--unreachable", "fail", "--parallel", parallel, "--budget", "500")
+    ended = account.halve("--unreachable", "fail", "--parallel", parallel, "--boot-timeout", "3m")
     assert ended.result["first_bad"] == CULPRIT
 
 
 def test_a_set_up_that_breaks_midway_makes_no_culprit(account):
     faults = account.cloud.faults
     account.at("ec2:TerminateInstances", 2, lambda: faults.befall(Mishap.UNREACHABLE, times=None))
-    stopped = account.halve("--unreachable", "fail")
+    stopped = account.halve("--unreachable", "fail", "--boot-timeout", "3m")
     assert (stopped.code, stopped.result["first_bad"]) == (4, None)
     assert "can no longer be reached" in stopped.err
     faults.clear()

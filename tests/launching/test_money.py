@@ -116,3 +116,10 @@ def test_keep_failed_leaves_one_culprit_for_the_stated_time(account):
     assert account.resume().result["boots"] == ended.result["boots"]
     account.cloud.clock.sleep(11 * 60)
     assert account.cloud.cost() <= ended.result["cost_usd"]
+
+
+def test_a_host_that_cannot_be_kept_is_ended_and_the_answer_stands(account):
+    account.cloud.faults.inject("ec2:CreateTags", Fault.DENIED, times=None)
+    ended = account.halve("--keep-failed", "10m")
+    assert (ended.code, ended.result["first_bad"]) == (0, CULPRIT)
+    assert "No host was kept. ec2:CreateTags failed" in ended.err

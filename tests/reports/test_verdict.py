@@ -200,7 +200,7 @@ def test_json_names_a_culprit_only_when_there_is_one(tmp_path, case, expected):
 def test_an_early_stop_lists_the_likeliest_candidate_first(tmp_path):
     chances = (0, 0, 0, 0, 0.25, 0.7, 0)
     stopped = Conclusion(Status.STOPPED, candidates=(4, 5), probabilities=chances, no_change=0.05)
-    run = run_of(tmp_path, {0: "pass", 6: "fail"}, stopped, {}, "the budget is spent")
+    run = run_of(tmp_path, {0: "pass", 6: "fail"}, stopped, {}, "The budget is spent.")
     assert verdict_of(run.state).details == (
         "The budget is spent.",
         "So far: 2 runs on 2 of 7 releases.",

@@ -199,7 +199,7 @@ class _Wording:
 
     def _stopped(self) -> Verdict:
         reason = (self.state.stop_reason or "").rstrip(".")
-        details = [f"{reason[:1].upper()}{reason[1:]}."] if reason else []
+        details = [f"{reason}."] if reason else []
         details.append(f"So far: {self._effort()}." if self.trials else "No trial has finished.")
         step = f"Continue with `amibisect resume {self.plan.run}`. Finished trials are kept."
         if self.trials and self.trials[-1].result.cause is Cause.BROKEN:

@@ -77,6 +77,8 @@ class Scheduler:
                 return
             if not (self._busy or self._idle or moves.launch):
                 raise RuntimeError(f"{strategy} neither asks for a trial nor ends.")
+            for host in moves.keep:
+                self._keep(self._idle.pop(host), strategy)
             self._make(moves, end_idle=True)
             self._wait(strategy)
 
@@ -122,9 +124,6 @@ class Scheduler:
     def _make(self, moves: Moves, *, end_idle: bool) -> None:
         for work in map(self._busy.pop, moves.cancel):
             self._end(work.seat, work.trial)
-        for host in moves.keep:
-            remote = self._runner.remote(self._idle.pop(host))
-            self._provider.keep(host, remote, self._run.state.plan.launch.keep_failed)
         for host, order in moves.repeat.items():
             seat = self._idle.pop(host)
             seat.order = order
@@ -133,6 +132,16 @@ class Scheduler:
             self._end(self._idle.popitem()[1])
         for order in moves.launch:
             self._launch(order, after=[*self._endings])
+
+    def _keep(self, seat: Seat, strategy: Strategy) -> None:
+        try:
+            seconds = self._run.state.plan.launch.keep_failed
+            self._provider.keep(seat.host, self._runner.remote(seat), seconds)
+        except AmibisectError as error:
+            if stops_every_trial(error):
+                raise
+            self._end(seat)
+            strategy.blocked(seat.order, error)
 
     def _launch(self, order: Order, after: list[Future[None]]) -> None:
         self._last_number += 1
