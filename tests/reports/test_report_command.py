@@ -231,7 +231,7 @@ def test_mistakes_get_one_message(cli, tmp_path):
     for flags, message in (
         ((run, "--redact", "("), "not a regular expression"),
         ((run, "--out", tmp_path / "file"), "Cannot write the report"),
-        (("20200101-nightly",), "not a bisection"),
+        (("20200101-nightly",), "before its cells were recorded"),
     ):
         finished = cli("report", "--store", tmp_path, *flags)
         assert (finished.code, finished.out) == (2, "")

@@ -11,8 +11,12 @@ from amibisect.store.stored_run import StoredRun
 
 
 def snapshot_of(run: StoredRun, trial: Trial) -> Snapshot | None:
+    return snapshot_in(run.trial_folder(trial))
+
+
+def snapshot_in(folder: Path) -> Snapshot | None:
     """None if the trial left none that can be read."""
-    path = run.trial_folder(trial) / SNAPSHOT
+    path = folder / SNAPSHOT
     try:
         return _read_snapshot(path, path.stat().st_mtime_ns)
     except (OSError, UnicodeError, UsageError):

@@ -8,8 +8,10 @@ from dataclasses import replace
 from amibisect.bisect.conduct import KEEP_PROBLEM
 from amibisect.cli.belief_line import belief_line
 from amibisect.cli.environment import Environment
+from amibisect.cli.matrix_notices import give_notice
 from amibisect.cli.matrix_planning import overview, tell_remarks
-from amibisect.cli.output import confirm, show, show_json, tell
+from amibisect.cli.matrix_reporting import publish_night
+from amibisect.cli.output import confirm, tell
 from amibisect.cli.progress import Progress
 from amibisect.cli.results import Presentation
 from amibisect.cli.working import provider_for, wrap_up
@@ -24,9 +26,8 @@ from amibisect.matrices.night import Night
 from amibisect.matrices.planning import check_run_id, plan_matrix
 from amibisect.matrices.sheet import record
 from amibisect.releases.notes import load_notes
-from amibisect.reports.matrix.publish import write_night
-from amibisect.reports.matrix.result import night_document, night_redactor
-from amibisect.reports.matrix.terminal import night_text
+from amibisect.reports.matrix.result import night_redactor
+from amibisect.reports.matrix.webhook import webhook_from
 from amibisect.runners.provider import NotEnded, Provider
 from amibisect.runners.scheduler import Scheduler
 from amibisect.runners.supervision import Stop, supervise
@@ -44,6 +45,7 @@ def start_night(
     yes: bool,
 ) -> int:
     presentation.check()
+    webhook_from(environment.variables)  # a wrong address is refused before money is spent
     store = environment.store(location, matrix.region, matrix.profile)
     if run_id is not None:
         check_run_id(run_id, store)
@@ -81,7 +83,7 @@ def continue_night(
         stops = NightShift(run, store, load_notes(environment.online), supervisor, children).work()
         try:
             night = night_of(run, store)
-            stops = [*present_night(night, run, store, presentation, environment.online), *stops]
+            stops = [*present_night(night, run, store, presentation, environment), *stops]
         finally:  # whatever happens to the outputs, the user must hear of a host that is left
             supervisor.wrap_up(stops, location)
     if not stops and _wants_more_budget(night) and not night.summary.simulation:
@@ -94,28 +96,20 @@ def continue_night(
 
 
 def present_night(
-    night: Night, run: OpenRun, store: Store, how: Presentation, online: bool
+    night: Night, run: OpenRun, store: Store, how: Presentation, environment: Environment
 ) -> list[AmibisectError]:
-    """The result is shown even if it cannot be written. Returns why it could not."""
-    redactor = night_redactor(night, run, how.patterns, how.redact)
+    """The result is shown and announced even if it cannot be written. Returns why it could not."""
     problems = []
     try:
         save_night(store, night)
     except AmibisectError as error:
         problems.append(error)
-    if how.as_json:
-        show_json(night_document(night, store, redactor))
-    else:
-        tell()
-        show(night_text(night, redactor))
-    out = how.out or run.folder / "report"
+    tell()
     try:
-        page = write_night(
-            night, store, out, redactor, redact=how.redact, patterns=how.patterns, online=online
-        )
+        publish_night(night, run, store, how, online=environment.online)
     except AmibisectError as error:
-        return [*problems, error]
-    (tell if how.as_json else show)(f"Report: {page}")
+        problems.append(error)
+    give_notice(night, run, night_redactor(night, run, how.patterns, how.redact), environment)
     return problems
 
 

@@ -3,8 +3,9 @@
 import copy
 import dataclasses
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import Enum
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -122,24 +123,26 @@ class Redactor:
 
     def json(self, value: T, *, keys: bool = False) -> T:
         """A copy of a JSON value or a dataclass with every string redacted, and keys if asked."""
-        redacted: T = self._walk(value, keys)
+        redacted: T = self._walk(value, keys, cache(self.value))  # most strings come many times
         return redacted
 
-    def _walk(self, value: Any, keys: bool) -> Any:
+    def _walk(self, value: Any, keys: bool, hide: Callable[[str, str], str]) -> Any:
         if isinstance(value, str):
-            return value if isinstance(value, Enum) else self.text(value)
+            return value if isinstance(value, Enum) else hide("", value)
         if isinstance(value, Mapping):
             return {
-                self._walk(name, keys) if keys else name: (
-                    self.value(str(name), each) if type(each) is str else self._walk(each, keys)
+                self._walk(name, keys, hide) if keys else name: (
+                    hide(str(name), each) if type(each) is str else self._walk(each, keys, hide)
                 )
                 for name, each in value.items()
             }
         if isinstance(value, list | tuple):
-            return type(value)(self._walk(each, keys) for each in value)
+            return type(value)(self._walk(each, keys, hide) for each in value)
         if dataclasses.is_dataclass(value) and not isinstance(value, type):
             names = type(value).__dataclass_fields__
-            return type(value)(**{name: self._walk(getattr(value, name), keys) for name in names})
+            return type(value)(
+                **{name: self._walk(getattr(value, name), keys, hide) for name in names}
+            )
         return value
 
     def _is_public(self, text: str, span: Span) -> bool:

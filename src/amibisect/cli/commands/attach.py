@@ -37,6 +37,8 @@ def attach(
     no_redact: options.NoRedact = False,
     yes: options.Yes = False,
     store: options.StoreLocation = None,
+    region: options.Region = None,
+    profile: options.Profile = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Post a run's report on a GitHub issue, or update the comment posted before."""
@@ -49,7 +51,12 @@ def attach(
 
     environment, server = environment_of(context), server_from(os.environ)
     address = parse_issue(issue, server)
-    stored = environment.store(store).read(run)
+    runs = environment.store(store, region, profile)
+    stored = runs.read(run)
+    if stored.state.plan.kind == "matrix":
+        from amibisect.cli.matrix_reporting import wants_a_bisection
+
+        raise wants_a_bisection(stored, runs, "attach {} --issue URL")
     run_id = stored.state.plan.run
     if stored.state.plan.simulation is not None:
         raise UsageError(

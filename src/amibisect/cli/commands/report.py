@@ -29,6 +29,8 @@ def report(
     redact: options.Redact = None,
     no_redact: options.NoRedact = False,
     store: options.StoreLocation = None,
+    region: options.Region = None,
+    profile: options.Profile = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Write a run's reports again. Launches nothing."""
@@ -39,9 +41,21 @@ def report(
     from amibisect.reports.terminal import summary_of
 
     environment = environment_of(context)
-    stored = environment.store(store).read(run)
+    runs = environment.store(store, region, profile)
+    stored = runs.read(run)
     if stored.notice:
         tell(stored.notice)
+    folder = out or DEFAULT_FOLDER / stored.state.plan.run
+    if stored.state.plan.kind == "matrix":
+        from amibisect.cli.matrix_reporting import publish_night, wants_a_bisection
+        from amibisect.cli.results import Presentation
+        from amibisect.matrices.assessment import night_of
+
+        if bundle:
+            raise wants_a_bisection(stored, runs, "report {} --bundle")
+        how = Presentation(as_json, folder, not no_redact, tuple(redact or ()))
+        publish_night(night_of(stored, runs), stored, runs, how, online=environment.online)
+        return
     redactor = redactor_for(stored, redact or (), enabled=not no_redact)
     content = build_report(stored, redactor, online=environment.online)
     files = report_files(stored, content, redactor)
@@ -49,7 +63,6 @@ def report(
     if bundle:
         written["Bundle"] = f"amibisect-{stored.state.plan.run}.zip"
         files[written["Bundle"]] = bundle_of(stored, files, redactor)
-    folder = out or DEFAULT_FOLDER / stored.state.plan.run
     write_files(folder, files, private=no_redact)
     paths = "\n".join(f"{what}: {folder / name}" for what, name in written.items())
     if as_json:

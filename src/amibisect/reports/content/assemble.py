@@ -71,12 +71,14 @@ def build_report(run: StoredRun, redactor: Redactor, *, online: bool = False) ->
         command=shell_line(("amibisect", *plan.command), redactor),
     )
     if subject := recorded_subject(state):
-        report = _led_by_narrowing(report, run, subject)
+        report = _led_by_narrowing(report, run, subject, redactor)
     return redactor.json(report)
 
 
-def _led_by_narrowing(report: Report, run: StoredRun, subject: Subject) -> Report:
-    narrowed, state = narrowed_of(run, subject), run.state
+def _led_by_narrowing(
+    report: Report, run: StoredRun, subject: Subject, redactor: Redactor
+) -> Report:
+    narrowed, state = narrowed_of(run, subject, redactor), run.state
     if narrowed.cause or narrowed.remaining is not None:  # tested, so no need to guess
         report = replace(report, highlights=replace(report.highlights, packages=(), settings=()))
     searched, further = judged(state), narrowing_trials(state, subject)

@@ -1,16 +1,25 @@
 """What differs between the two sides of a report."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from amibisect.core.plan import AMI_AXIS, RunPlan
 from amibisect.core.trial import HostFacts
 from amibisect.evidence.compare import compare, compare_settings
-from amibisect.evidence.packages import Change, ChangeKind, Group, Manifest, SettingChange
+from amibisect.evidence.packages import (
+    Change,
+    ChangeKind,
+    Group,
+    Manifest,
+    ManifestDiff,
+    SettingChange,
+)
+from amibisect.evidence.snapshot import Snapshot
 from amibisect.evidence.suspects import most_suspect
 from amibisect.evidence.versions import split_version
 from amibisect.releases.notes import load_notes
 from amibisect.releases.upstream import upstream_changes
+from amibisect.reports.content import container_facts
 from amibisect.reports.content.excerpts import clipped
 from amibisect.reports.content.exhibits import Exhibit, Pair
 from amibisect.reports.content.view import Comparison, Highlights, HostFact, Link, UpstreamRelease
@@ -23,6 +32,7 @@ _MOST_UPSTREAM_RELEASES = 12
 _LONGEST_SETTING = 2000
 # Likeliest to matter first. Repositories and version locks differ between most releases.
 _TELLING_GROUPS = (
+    container_facts.GROUP,
     *("Module streams", "Kernel module", "Module parameters", "Units"),
     *("Fabric manager", "Container runtime", "Kernel command line"),
 )
@@ -43,7 +53,7 @@ _FACT_NAMES = {
 
 
 def comparison_of(pair: Pair, plan: RunPlan, redactor: Redactor) -> Comparison:
-    old, new = _measured_manifest(pair.old), _measured_manifest(pair.new)
+    old, new = measured_manifest(pair.old.snapshot), measured_manifest(pair.new.snapshot)
     notes: tuple[str, ...] = ()
     if not (old and new):
         unmeasured = " or ".join(
@@ -57,16 +67,19 @@ def comparison_of(pair: Pair, plan: RunPlan, redactor: Redactor) -> Comparison:
         notes += ("These are the host's packages, not those inside the images.",)
     settings = None
     if pair.old.snapshot and pair.new.snapshot:
-        changes = compare_settings(pair.old.snapshot, pair.new.snapshot)
-        settings = tuple(_shareable(change, redactor) for change in changes)
+        changes = (
+            *container_facts.container_changes(_container(pair.old), _container(pair.new)),
+            *compare_settings(pair.old.snapshot, pair.new.snapshot),
+        )
+        settings = tuple(shareable_setting(change, redactor) for change in changes)
     packages = compare(old, new) if old and new else None
     labels = pair.old.point.label, pair.new.point.label
     return Comparison(pair.title, *labels, packages, settings, notes)
 
 
-def _measured_manifest(side: Exhibit) -> Manifest | None:
+def measured_manifest(snapshot: Snapshot | None) -> Manifest | None:
     """An empty list was not read. It does not mean that every package was removed."""
-    manifest = side.snapshot.manifest if side.snapshot else None
+    manifest = snapshot.manifest if snapshot else None
     return manifest if manifest and manifest.packages else None
 
 
@@ -81,12 +94,16 @@ def _published_manifest(side: Exhibit, plan: RunPlan) -> Manifest | None:
 def highlights_of(pair: Pair, comparison: Comparison, stops: Sequence[Stop]) -> Highlights:
     telling = [each for each in comparison.settings or () if each.group in _TELLING_GROUPS]
     telling.sort(key=lambda each: _TELLING_GROUPS.index(each.group))
-    ranked = most_suspect(comparison.packages, _TOP_PACKAGES) if comparison.packages else ()
     return Highlights(
-        tuple(change for change in ranked if not _is_routine(change)) or ranked,
+        top_changes(comparison.packages) if comparison.packages else (),
         tuple(telling[:_TOP_SETTINGS]),
         tuple(_remarks(pair, stops[pair.old.index], stops[pair.new.index])),
     )
+
+
+def top_changes(diff: ManifestDiff) -> tuple[Change, ...]:
+    ranked = most_suspect(diff, _TOP_PACKAGES)
+    return tuple(change for change in ranked if not _is_routine(change)) or ranked
 
 
 def host_facts(pair: Pair) -> Iterator[HostFact]:
@@ -111,7 +128,7 @@ def _is_routine(change: Change) -> bool:
     return change.group is Group.OTHER and change.kind is ChangeKind.UPGRADED and len(upstream) == 1
 
 
-def _shareable(change: SettingChange, redactor: Redactor) -> SettingChange:
+def shareable_setting(change: SettingChange, redactor: Redactor) -> SettingChange:
     old, new = (
         value and clipped(redactor.value(change.name, value), _LONGEST_SETTING)
         for value in (change.old, change.new)
@@ -123,7 +140,12 @@ def _facts(side: Exhibit) -> HostFacts:
     return side.trial.result.facts if side.trial else HostFacts()
 
 
+def _container(side: Exhibit) -> Mapping[str, str]:
+    return side.trial.result.container if side.trial else {}
+
+
 def _remarks(pair: Pair, old: Stop, new: Stop) -> Iterator[str]:
+    yield from container_facts.container_remarks(_container(pair.old), _container(pair.new))
     ours, theirs = _facts(pair.old), _facts(pair.new)
     if ours.driver and ours.driver == theirs.driver:
         yield f"The loaded driver is {ours.driver} on both."
@@ -150,7 +172,4 @@ def _measured(side: Exhibit) -> dict[str, str]:
             values[name] = f"not found: {side.snapshot.missing[field]}"
     if side.point.target.container:
         values["Container image"] = side.point.target.container
-    container = side.trial.result.container if side.trial else {}
-    return values | {
-        f"Container {name.replace('_', ' ')}": each for name, each in container.items()
-    }
+    return values | container_facts.named_facts(_container(side))

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
 from amibisect.core.text import decode_text, format_size
+from amibisect.core.trial import CONSOLE_LOG, OUTPUT_LOG, PREPARATION_LOG, SETUP_LOG
 
 if TYPE_CHECKING:
     from amibisect.reports.redaction import Redactor
@@ -15,6 +16,12 @@ KIB = 1024
 _MARGIN = 4 * KIB
 _AROUND = 4 * KIB
 _CHUNK = 1024 * KIB
+_LOG_SOURCES = {
+    OUTPUT_LOG: "reproducer",
+    SETUP_LOG: "setup",
+    PREPARATION_LOG: "preparation",
+    CONSOLE_LOG: "console",
+}
 
 
 @dataclass(frozen=True)
@@ -41,6 +48,16 @@ def read_excerpt(
     return "\n".join(parts)
 
 
+def read_log(
+    folder: Path, redactor: "Redactor", window: Window, around: str | None
+) -> tuple[str, str]:
+    """The most telling log in a trial's folder, after the name of what printed it."""
+    for name, printer in _LOG_SOURCES.items():
+        if text := read_excerpt(folder / name, redactor, window, around):
+            return printer, text
+    return _LOG_SOURCES[OUTPUT_LOG], ""
+
+
 def shortened(text: str, limit: int, head_share: float = 0.25) -> str:
     """At most `limit` characters of text that is already redacted, without its middle."""
     if len(text) <= limit:
@@ -65,7 +82,7 @@ def _ranges(file: BinaryIO, size: int, window: Window, around: str | None) -> li
             ranges[-1] = (ranges[-1][0], max(end, ranges[-1][1]))
         else:
             ranges.append((start, end))
-    return ranges
+    return [(start, end) for start, end in ranges if start < end]
 
 
 def _find(file: BinaryIO, line: str) -> int | None:

@@ -1,6 +1,5 @@
 """Which issue, on which GitHub, with which token."""
 
-import ipaddress
 import re
 import subprocess
 from collections.abc import Mapping
@@ -8,6 +7,7 @@ from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from amibisect.core.errors import UsageError
+from amibisect.reports.sending import is_local
 
 PUBLIC_API = "https://api.github.com"
 PUBLIC_SITE = "github.com"
@@ -48,7 +48,7 @@ def server_from(variables: Mapping[str, str]) -> Server:
     match = re.fullmatch(
         r"(https?)://(\[[0-9a-fA-F:]+\]|[\w.-]+)(:\d{1,5})?(/[\w./-]*)?", api, re.ASCII
     )
-    local = bool(match) and _is_local(match[2] if match else "")
+    local = bool(match) and is_local(match[2] if match else "")
     if not match or (match[1] == "http" and not local):
         raise UsageError(
             "GITHUB_API_URL is not a plain https address, so the token was not sent.",
@@ -105,10 +105,3 @@ def _ask_gh(server: Server) -> str:
         ).stdout.decode(errors="replace")
     except (OSError, subprocess.SubprocessError):
         return ""
-
-
-def _is_local(host: str) -> bool:
-    try:
-        return host == "localhost" or ipaddress.ip_address(host.strip("[]")).is_loopback
-    except ValueError:
-        return False

@@ -17,6 +17,7 @@ from amibisect.core.clock import Clock
 from amibisect.core.errors import BlockedError
 from amibisect.core.units import MINUTE, format_duration
 from amibisect.reports.github.address import Server
+from amibisect.reports.sending import opener_for
 
 _TIMEOUT = 60
 _ATTEMPTS = 3
@@ -53,19 +54,11 @@ class _Reply:
     body: Any
 
 
-class _NoRedirects(urllib.request.HTTPRedirectHandler):
-    """urllib would take the token along to any host, and turn a POST into a GET."""
-
-    def redirect_request(self, *_: Any, **__: Any) -> None:
-        return None
-
-
 class GitHub:
     def __init__(self, server: Server, token: str, clock: Clock) -> None:
         self.clock = clock
         self._server, self._token = server, token
-        proxies = urllib.request.ProxyHandler({} if server.local else None)
-        self._opener = urllib.request.build_opener(_NoRedirects, proxies)
+        self._opener = opener_for(local=server.local)
 
     def call(self, method: str, path: str, body: object = None) -> dict[str, Any]:
         """A POST that gets no answer is never sent again: it raises NoAnswer."""

@@ -4,10 +4,19 @@ import json
 from pathlib import Path
 
 from amibisect.matrices.night import Night
+from amibisect.reports.matrix.dashboard import bisection_page, dashboard_of
+from amibisect.reports.matrix.exhibits import exhibits_of
+from amibisect.reports.matrix.exports import cells_csv, pins_json
+from amibisect.reports.matrix.junit import junit_of
 from amibisect.reports.matrix.result import night_document
-from amibisect.reports.publish import RESULT, write_files, write_reports
+from amibisect.reports.matrix.standing import standing_of
+from amibisect.reports.matrix.summary import summary_of
+from amibisect.reports.matrix.trends import trends_of
+from amibisect.reports.publish import COMMENT, PAGE, RESULT, write_files, write_reports
 from amibisect.reports.redaction import Redactor
 from amibisect.store.runs import Store
+
+JUNIT, CELLS, PINS = "junit.xml", "cells.csv", "pins.json"
 
 
 def write_night(
@@ -20,14 +29,28 @@ def write_night(
     patterns: tuple[str, ...] = (),
     online: bool = False,
 ) -> Path:
-    """Returns the file to open first."""
-    result = json.dumps(night_document(night, store, redactor), indent=2) + "\n"
-    write_files(out, {RESULT: result.encode()}, private=not redact)
+    """Returns the dashboard's path."""
+    shown = redactor.json(night)
+
+    def write(texts: dict[str, str]) -> None:
+        write_files(out, {name: text.encode() for name, text in texts.items()}, private=not redact)
+
+    # Pipelines read these, so they are written before anything that needs logs or history.
+    write(
+        {
+            RESULT: json.dumps(night_document(night, store, redactor), indent=2) + "\n",
+            PINS: pins_json(shown),
+            CELLS: cells_csv(shown),
+            COMMENT: summary_of(night, shown),
+        }
+    )
+    exhibits = exhibits_of(night, store, redactor)
+    notable = [index for index, cell in enumerate(night.cells) if standing_of(cell).is_notable]
+    trends = redactor.json(trends_of(night, store, notable))
+    write(
+        {JUNIT: junit_of(shown, exhibits.logs), PAGE: dashboard_of(night, shown, trends, exhibits)}
+    )
     for bisection in night.summary.bisections:
-        run, folder = store.read(bisection.run), bisection_folder(out, bisection.run)
+        run, folder = store.read(bisection.run), (out / bisection_page(bisection.run)).parent
         write_reports(run, folder, redact=redact, patterns=patterns, online=online)
-    return out / RESULT
-
-
-def bisection_folder(out: Path, run: str) -> Path:
-    return out / "bisections" / run
+    return out / PAGE

@@ -40,13 +40,13 @@ def night_document(night: Night, store: Store, redactor: Redactor) -> dict[str, 
         "budget_usd": summary.budget_usd,
         "counts": {outcome.value: counts[outcome] for outcome in CellOutcome},
         "newest_passing": [asdict(pin) for pin in summary.pins],
-        "cells": [_cell_document(cell) for cell in night.cells],
+        "cells": [cell_document(cell) for cell in night.cells],
     }
     bisections = [result_document(store.read(each.run), redactor) for each in summary.bisections]
     return {**redactor.json(document), "bisections": bisections}
 
 
-def _cell_document(cell: CellResult) -> dict[str, Any]:
+def cell_document(cell: CellResult) -> dict[str, Any]:
     tested = cell.tested
     return {
         **asdict(cell.axes),

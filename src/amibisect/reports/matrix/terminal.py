@@ -8,8 +8,8 @@ from amibisect.core.text import counted
 from amibisect.core.units import format_usd
 from amibisect.matrices.cells import CellOutcome, Change, series_label
 from amibisect.matrices.night import BisectionSummary, CellResult, Night, Pin
+from amibisect.reports.matrix.digest import culprit_of
 from amibisect.reports.redaction import Redactor
-from amibisect.reports.timeline import percent
 
 _MOST_CELLS = 10  # under one heading
 _LONGEST_LINE = 160
@@ -77,16 +77,9 @@ def _story(cell: CellResult, redactor: Redactor) -> Iterator[str]:
 
 def _bisection(bisection: BisectionSummary, simulated: bool) -> Iterator[str]:
     yield f"  {bisection.run}  {bisection.subject}"
-    candidates = ", ".join(bisection.candidates)
-    if bisection.first_bad:
-        confidence = bisection.confidence or 1.0  # plain halving takes every result on trust
-        sure = f" ({percent(confidence)} sure)" if confidence < 1 else ""
-        yield f"      First bad: {bisection.first_bad}{sure}. Last good: {bisection.last_good}."
-        if not simulated:
-            yield f"      To post it: amibisect attach {bisection.run} --issue URL"
-    else:
-        suspects = f"; it may be {candidates}" if candidates else ""
-        yield f"      No single culprit ({bisection.status}){suspects}."
+    yield f"      {culprit_of(bisection)}"
+    if bisection.first_bad and not simulated:
+        yield f"      To post it: amibisect attach {bisection.run} --issue URL"
 
 
 def _pin(pin: Pin) -> str:

@@ -1,0 +1,44 @@
+"""A night's report.html."""
+
+from amibisect.matrices.cells import env_label, series_label
+from amibisect.matrices.night import Night
+from amibisect.reports import html
+from amibisect.reports.matrix.digest import counted_as, culprit_of, digest_of, story_of
+from amibisect.reports.matrix.exhibits import Exhibits, trial_of
+from amibisect.reports.matrix.grid import VERSIONS, grid_of
+from amibisect.reports.matrix.standing import standing_of
+from amibisect.reports.matrix.trends import FLAKY_NIGHTS, Trends
+from amibisect.reports.page import SIZE_LIMIT
+
+_CELLS_WITHIN_LIMIT = 2000  # the grid of a larger matrix would leave no room for any log
+
+
+def dashboard_of(night: Night, shown: Night, trends: Trends, exhibits: Exhibits) -> str:
+    """All but `night` are redacted. Logs and diffs are dropped until the page is small enough."""
+    pairs = zip(night.summary.bisections, shown.summary.bisections, strict=True)
+    context = {
+        "summary": shown.summary,
+        "simulation": shown.summary.simulation,
+        "cells": shown.cells,
+        "standings": [standing_of(cell) for cell in shown.cells],
+        "stories": [story_of(cell, shown) for cell in shown.cells],
+        "trials": [trial_of(cell) for cell in shown.cells],
+        "digest": digest_of(shown),
+        "grid": grid_of(night, shown.cells),
+        "trends": trends,
+        "reports": {named.run: bisection_page(each.run) for each, named in pairs},
+        "version_names": VERSIONS,
+        "flaky_nights": FLAKY_NIGHTS,
+        **{each.__name__: each for each in (counted_as, culprit_of, env_label, series_label)},
+    }
+    limit = SIZE_LIMIT * max(1, len(night.cells) / _CELLS_WITHIN_LIMIT)
+    while True:
+        page = html.render("dashboard.html", exhibits=exhibits, **context)
+        if len(page.encode()) < limit or not (exhibits.logs or exhibits.diffs):
+            return page
+        exhibits = exhibits.halved()
+
+
+def bisection_page(run: str) -> str:
+    """From the dashboard's folder."""
+    return f"bisections/{run}/report.html"

@@ -1,0 +1,131 @@
+"""A night in words, for the dashboard, the step summary and the webhook. Free of I/O."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+
+from amibisect.core.text import counted
+from amibisect.core.units import format_usd
+from amibisect.matrices.cells import KnownFailure
+from amibisect.matrices.night import BisectionSummary, CellResult, Night
+from amibisect.reports.content.excerpts import clipped
+from amibisect.reports.matrix.standing import Standing, standing_of
+from amibisect.reports.timeline import percent
+
+_LONGEST_TEXT = 400
+_MOST_NAMED = 3
+
+
+@dataclass(frozen=True)
+class Story:
+    """What happened to one cell, or to several alike."""
+
+    standing: Standing
+    is_news: bool
+    reason: str
+    failing_line: str
+    note: str
+    known: KnownFailure | None
+    bisection: BisectionSummary | None
+
+
+@dataclass(frozen=True)
+class Digest:
+    headline: str
+    effort: str
+    counts: dict[Standing, int]  # most urgent first, as the stories are
+    # Each with the positions of its cells in the night.
+    news: list[tuple[Story, list[int]]]
+    troubles: list[tuple[Story, list[int]]]  # cells with no result, and failures seen before
+
+    @property
+    def tally(self) -> str:
+        return ", ".join(counted_as(standing, count) for standing, count in self.counts.items())
+
+
+def digest_of(night: Night) -> Digest:
+    """Texts are cut here, so `night` must be redacted already."""
+    alike = defaultdict(list)
+    for index, cell in enumerate(night.cells):
+        if standing_of(cell).is_notable:
+            alike[story_of(cell, night)].append(index)
+    stories = sorted(alike.items(), key=lambda each: (each[0].standing.rank, -len(each[1])))
+    counts = Counter(map(standing_of, night.cells))
+    return Digest(
+        _headline(night, counts),
+        _effort(night),
+        {standing: counts[standing] for standing in Standing if counts[standing]},
+        [each for each in stories if each[0].is_news],
+        [each for each in stories if not each[0].is_news],
+    )
+
+
+def story_of(cell: CellResult, night: Night) -> Story:
+    standing, reason = standing_of(cell), cell.reason
+    line = cell.tested and cell.tested.failing_line
+    if standing is Standing.FIXED and cell.previous:
+        reason, line = f"passes, and failed before on {cell.previous.release}", None
+    bisections = (each for each in night.summary.bisections if each.run == cell.bisection)
+    texts = (reason, line or "", cell.note or "")
+    reason, line, note = (clipped(" ".join(each.split()), _LONGEST_TEXT) for each in texts)
+    return Story(standing, cell.is_news, reason, line, note, cell.known, next(bisections, None))
+
+
+def counted_as(standing: Standing, count: int) -> str:
+    is_noun = standing in (Standing.NEW_FAILURE, Standing.KNOWN_FAILURE, Standing.ERROR)
+    return counted(count, standing) if is_noun else f"{count:,} {standing}"
+
+
+def culprit_of(bisection: BisectionSummary) -> str:
+    if bisection.first_bad:
+        confidence = bisection.confidence or 1.0  # plain halving takes every result on trust
+        sure = f" ({percent(confidence)} sure)" if confidence < 1 else ""
+        return f"First bad: {bisection.first_bad}{sure}. Last good: {bisection.last_good}."
+    suspects = f"; it may be {', '.join(bisection.candidates)}" if bisection.candidates else ""
+    return f"No single culprit ({bisection.status}){suspects}."
+
+
+def _headline(night: Night, counts: Counter[Standing]) -> str:
+    lacking = counts[Standing.ERROR] + counts[Standing.NOT_RUN]
+    if lacking + counts[Standing.IMPOSSIBLE] == len(night.cells):
+        return "No cell has a result."
+    sentences = [_news(night)]
+    failing = counts[Standing.STILL_FAILING] + counts[Standing.KNOWN_FAILURE]
+    if counts[Standing.STILL_FAILING]:
+        sentences.append(f"{counted(failing, 'cell still fails', 'cells still fail')}.")
+    elif failing:
+        sentences.append(f"{counted(failing, 'cell fails', 'cells fail')} as expected.")
+    if flaky := sum(cell.reused and standing_of(cell) is Standing.FLAKY for cell in night.cells):
+        sentences.append(f"{counted(flaky, 'cell is', 'cells are')} still flaky.")
+    if lacking:
+        sentences.append(f"{counted(lacking, 'cell has', 'cells have')} no result.")
+    if counts[Standing.PASS] + counts[Standing.FIXED] == len(night.cells):
+        sentences.append("Every cell passes.")
+    return " ".join(sentences)
+
+
+def _news(night: Night) -> str:
+    news = [(standing_of(cell), cell.axes.release) for cell in night.cells if cell.is_news]
+    if not news:
+        return "No new failure."
+    standing = min((each for each, _ in news), key=lambda each: each.rank)
+    releases = [release for each, release in news if each is standing]
+    names = list(dict.fromkeys(releases))
+    where = ", ".join(names) if len(names) <= _MOST_NAMED else counted(len(names), "release")
+    if standing is not Standing.NEW_FAILURE:
+        return f"{counted(len(releases), 'cell is', 'cells are')} {standing} on {where}."
+    # One culprit is named only if it answers for every new failure.
+    found = {each.run: each.first_bad for each in night.summary.bisections}
+    failures = (cell for cell in night.cells if standing_of(cell) is standing)
+    culprit, *others = {found.get(cell.bisection or "") for cell in failures}
+    traced = f", bisected to {culprit}" if culprit and not others else ""
+    return f"{counted_as(standing, len(releases))} on {where}{traced}."
+
+
+def _effort(night: Night) -> str:
+    summary, reused = night.summary, sum(cell.reused for cell in night.cells)
+    return (
+        counted(len(night.cells), "cell")
+        + (f" ({reused:,} reused)" if reused else "")
+        + f", {counted(summary.boots, 'boot')}, about {format_usd(summary.cost_usd)}"
+        + f" of a {format_usd(summary.budget_usd)} budget"
+    )

@@ -1,0 +1,120 @@
+"""The compatibility grid, a row for each target and a column for each check, and its filters."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from amibisect.matrices.cells import Line, env_label
+from amibisect.matrices.night import CellResult, Night
+from amibisect.reports.matrix.standing import Standing, standing_of
+
+VERSIONS = {"driver": "Driver", "fabric_manager": "Fabric manager", "cuda_driver_api": "CUDA"}
+
+_Axis = Callable[[CellResult], str]
+_TARGET_AXES: dict[str, _Axis] = {
+    "Release": lambda cell: cell.axes.release,
+    "Family": lambda cell: cell.axes.family,
+    "Kubernetes": lambda cell: cell.axes.k8s or "none",
+    "Instance type": lambda cell: cell.axes.instance_type,
+    "Driver asked for": lambda cell: cell.axes.driver or "the AMI's",
+    "Container": lambda cell: cell.axes.container or "none",
+    "Variables": lambda cell: env_label(cell.axes.env) or "none",
+}
+_ALWAYS_SHOWN = ("Release", "Instance type")
+
+
+@dataclass(frozen=True)
+class Filter:
+    name: str
+    options: dict[str, str]  # the CSS class that marks each value
+
+
+@dataclass(frozen=True)
+class Version:
+    text: str
+    changed: bool  # since the next older release on the same other axes
+
+
+@dataclass(frozen=True)
+class Row:
+    labels: list[str]
+    marks: list[str]  # the filters' classes that it answers to
+    cells: list[int | None]  # for each check, a position in the night
+    versions: list[Version]
+    opens_release: bool
+
+
+@dataclass(frozen=True)
+class Grid:
+    columns: list[str]
+    constants: dict[str, str]  # axes with one value, which get no column
+    checks: list[tuple[str, str]]  # each name with its class
+    rows: list[Row]
+    filters: list[Filter]  # of targets
+    standings: list[Standing]
+
+
+def grid_of(night: Night, shown: Sequence[CellResult]) -> Grid:
+    """Laid out from `night` and labelled from `shown`, as redaction can make two names one."""
+    checks = {
+        cell.axes.check: each.axes.check for cell, each in zip(night.cells, shown, strict=True)
+    }
+    values = {name: list(dict.fromkeys(map(axis, shown))) for name, axis in _TARGET_AXES.items()}
+    filters = [
+        Filter(name, {value: f"a{axis}-{number}" for number, value in enumerate(values[name])})
+        for axis, name in enumerate(values)
+        if len(values[name]) > 1
+    ]
+    columns = [name for name in values if len(values[name]) > 1 or name in _ALWAYS_SHOWN]
+    targets = _targets(night)
+    versions = _versions(night, shown, targets)
+    rows, above = [], None
+    for target, measured in zip(targets, versions, strict=True):
+        first = shown[min(target.values())]
+        rows.append(
+            Row(
+                [_TARGET_AXES[name](first) for name in columns],
+                [each.options[_TARGET_AXES[each.name](first)] for each in filters],
+                [target.get(check) for check in checks],
+                measured,
+                opens_release=first.axes.image_id != above,
+            )
+        )
+        above = first.axes.image_id
+    constants = {
+        name: each[0]
+        for name, each in values.items()
+        if name not in columns and each and each[0] not in ("none", "the AMI's")
+    }
+    named = [(name, f"c{number}") for number, name in enumerate(checks.values())]
+    standings = sorted(set(map(standing_of, shown)), key=lambda each: each.rank)
+    return Grid(columns, constants, named, rows, filters, standings)
+
+
+def _targets(night: Night) -> list[dict[str, int]]:
+    """The position of each check's cell, for each target: by series, then newest first."""
+    images: dict[tuple[str, str], dict[str, dict[str, int]]] = defaultdict(dict)
+    for index, cell in enumerate(night.cells):
+        targets = images[cell.axes.series, cell.axes.release]
+        targets.setdefault(cell.point, {})[cell.axes.check] = index
+    by_series = sorted(images, key=lambda image: image[0])
+    return [target for image in by_series for target in images[image].values()]
+
+
+def _versions(
+    night: Night, shown: Sequence[CellResult], targets: Sequence[dict[str, int]]
+) -> list[list[Version]]:
+    older: dict[tuple[str, Line], str] = {}
+    rows = []
+    for target in reversed(targets):
+        axes = night.cells[min(target.values())].axes
+        facts = [tested.facts for index in target.values() if (tested := shown[index].tested)]
+        row = []
+        for name in VERSIONS:
+            text = ", ".join(dict.fromkeys(filter(None, (getattr(each, name) for each in facts))))
+            key = (name, replace(axes.line, check=""))
+            row.append(Version(text, bool(text) and older.get(key, text) != text))
+            if text:
+                older[key] = text
+        rows.append(row)
+    return rows[::-1]

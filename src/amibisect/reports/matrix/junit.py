@@ -1,0 +1,78 @@
+"""junit.xml: a suite for each list of releases, and a test case for each cell."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from amibisect.core.units import format_instant
+from amibisect.matrices.cells import CellOutcome
+from amibisect.matrices.night import CellResult, Night
+from amibisect.reports.content.excerpts import KIB, shortened
+from amibisect.reports.matrix.digest import Story, culprit_of, story_of
+from amibisect.reports.matrix.exhibits import CellLog
+from amibisect.reports.matrix.standing import Standing
+
+_LONGEST_LOG = 4 * KIB
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_TOTALS = {"failures": "failure", "errors": "error", "skipped": "skipped"}
+
+
+def junit_of(night: Night, logs: Mapping[int, CellLog]) -> str:
+    """Both are redacted already."""
+    summary = night.summary
+    label = f"{summary.matrix} (simulated)" if summary.simulation else summary.matrix
+    cases = defaultdict(list)
+    for index, cell in enumerate(night.cells):
+        cases[cell.axes.series].append(_case(cell, story_of(cell, night), logs.get(index)))
+    root = Element("testsuites", name=label)
+    started = format_instant(summary.started_at).removesuffix("Z")
+    about = {"run": summary.run, "region": summary.region, "simulation": summary.simulation}
+    for series in sorted(cases):
+        suite = SubElement(root, "testsuite", name=f"{label}: {series}", timestamp=started)
+        properties = SubElement(suite, "properties")
+        for name, value in about.items():
+            if value:
+                SubElement(properties, "property", name=name, value=value)
+        suite.extend(cases[series])
+    for each in (root, *root):
+        _add_totals(each)
+    indent(root)
+    text = _NOT_XML.sub("\ufffd", tostring(root, "unicode"))
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{text}\n'
+
+
+def _case(cell: CellResult, story: Story, log: CellLog | None) -> Element:
+    seconds = (cell.tested and cell.tested.seconds) or 0
+    case = Element("testcase", classname=cell.point, name=cell.axes.check, time=f"{seconds:.3f}")
+    details = (
+        story.failing_line,
+        f"Known: {story.known.reason} {story.known.issue or ''}".strip() if story.known else "",
+        culprit_of(story.bisection) if story.bisection else "",
+        story.note,
+    )
+    message = f"{story.standing}: {story.reason}"
+    if tag := _tag(cell, story):
+        verdict = SubElement(case, tag, message=message)
+        verdict.text = "\n".join(filter(None, details))
+        if tag != "skipped":
+            verdict.set("type", story.standing.slug)
+    if story.standing.is_notable:
+        output = shortened(log.text, _LONGEST_LOG) if log else ""
+        SubElement(case, "system-out").text = f"{message}\n{output}".rstrip()
+    return case
+
+
+def _tag(cell: CellResult, story: Story) -> str | None:
+    """A known failure is skipped, as test runners report an expected one."""
+    if cell.outcome is CellOutcome.FAIL and story.standing is not Standing.KNOWN_FAILURE:
+        return "failure"
+    return {CellOutcome.PASS: None, CellOutcome.ERROR: "error"}.get(cell.outcome, "skipped")
+
+
+def _add_totals(element: Element) -> None:
+    cases = list(element.iter("testcase"))
+    element.set("tests", str(len(cases)))
+    for name, tag in _TOTALS.items():
+        element.set(name, str(sum(case.find(tag) is not None for case in cases)))
+    element.set("time", f"{sum(float(case.attrib['time']) for case in cases):.3f}")

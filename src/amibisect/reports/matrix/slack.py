@@ -1,0 +1,73 @@
+"""The webhook's message, in Slack's format. Text from elsewhere goes in plain-text blocks."""
+
+from collections.abc import Iterator
+from html import escape
+from typing import Any
+
+from amibisect.core.text import counted
+from amibisect.matrices.cells import series_label
+from amibisect.matrices.night import Night
+from amibisect.reports.content.excerpts import clipped
+from amibisect.reports.matrix.digest import Story, counted_as, culprit_of, digest_of
+
+_LONGEST_HEADER, _LONGEST_SECTION = 150, 3000  # Slack refuses a message with a longer one
+_MOST_STORIES = 8
+_MOST_CELLS = 5
+
+
+def message_of(night: Night, link: str | None) -> dict[str, Any]:
+    """`night` is redacted already."""
+    summary, digest = night.summary, digest_of(night)
+    title = f"{'Simulated: ' if summary.simulation else ''}{summary.matrix}: {digest.headline}"
+    sections = [
+        "\n".join(_story(story, cells, night)) for story, cells in digest.news[:_MOST_STORIES]
+    ]
+    if more := sum(len(cells) for _, cells in digest.news[_MOST_STORIES:]):
+        sections.append(f"And {counted(more, 'more change')}.")
+    sections.append("\n".join(_pins(night)))
+    footer = f"{digest.effort}: {digest.tally}. Run {summary.run}. {summary.simulation or ''}"
+    context = [_plain(footer.strip(), _LONGEST_SECTION)]
+    if link:
+        context.append({"type": "mrkdwn", "text": f"<{link}|Open the run>", "verbatim": True})
+    return {
+        "text": _inert(title, _LONGEST_SECTION),  # for notifications
+        "mrkdwn": False,
+        "unfurl_links": False,
+        "unfurl_media": False,
+        "blocks": [
+            {"type": "header", "text": _plain(title, _LONGEST_HEADER)},
+            *({"type": "section", "text": _plain(each, _LONGEST_SECTION)} for each in sections),
+            {"type": "context", "elements": context},
+        ],
+    }
+
+
+def _story(story: Story, indices: list[int], night: Night) -> Iterator[str]:
+    yield f"{story.standing.sign} {counted_as(story.standing, len(indices))}: {story.reason}"
+    if story.failing_line:
+        yield story.failing_line
+    if story.bisection:
+        yield culprit_of(story.bisection)
+    if story.note:
+        yield story.note
+    for cell in (night.cells[index] for index in indices[:_MOST_CELLS]):
+        yield f"• {cell.axes.check} on {cell.point}"
+    if len(indices) > _MOST_CELLS:
+        yield f"• and {len(indices) - _MOST_CELLS:,} more"
+
+
+def _pins(night: Night) -> Iterator[str]:
+    yield "Newest release that passes everything:"
+    for pin in night.summary.pins:
+        newest = f"{pin.release}, {pin.image_id}" if pin.release else "none"
+        yield f"• {series_label(pin.family, pin.k8s, pin.architecture)}: {newest}"
+
+
+def _plain(text: str, limit: int) -> dict[str, Any]:
+    return {"type": "plain_text", "text": _inert(text, limit), "emoji": False}
+
+
+def _inert(text: str, limit: int) -> str:
+    """Slack's mentions and links need angle brackets. Services that copy its format go by the @
+    alone, which a zero-width space disarms."""
+    return clipped(escape(text, quote=False).replace("@", "@\u200b"), limit)

@@ -1,0 +1,92 @@
+"""A night's report.md, which is also its GitHub step summary."""
+
+from collections.abc import Iterator, Sequence
+
+from amibisect.core.text import counted
+from amibisect.matrices.cells import series_label
+from amibisect.matrices.night import Night
+from amibisect.reports.markdown import code, escape, fenced, folded, link, table
+from amibisect.reports.matrix.digest import Story, counted_as, culprit_of, digest_of
+from amibisect.reports.matrix.grid import VERSIONS, grid_of
+from amibisect.reports.matrix.standing import standing_of
+
+STEP_SUMMARY_LIMIT = 1024 * 1024  # bytes. GitHub shows none of a larger one.
+_MOST_STORIES = 20
+_MOST_CELLS = 10
+_CUT = "_The rest is left out to fit. The dashboard has it._"
+
+
+def summary_of(night: Night, shown: Night, limit: int = STEP_SUMMARY_LIMIT) -> str:
+    """Within `limit` bytes. Whole blocks are cut from the end, so no markup is left open."""
+    text, room = "", limit - len(_CUT) - 1
+    for block in _blocks(night, shown):
+        room -= len(block.encode()) + 2
+        if room < 0:
+            return f"{text}{_CUT}\n" if text else ""
+        text += f"{block}\n\n"
+    return text
+
+
+def _blocks(night: Night, shown: Night) -> Iterator[str]:
+    summary, digest = shown.summary, digest_of(shown)
+    label = f"> **Simulated.** {escape(summary.simulation)}\n\n" if summary.simulation else ""
+    yield f"{label}## {escape(summary.matrix)}: {escape(digest.headline)}"
+    yield escape(f"{digest.effort}: {digest.tally}.") + f" Run {code(summary.run)}."
+    if summary.stop_reason:
+        yield escape(f"The run stopped early. {summary.stop_reason}")
+    yield from _stories("What changed", digest.news, shown)
+    yield f"### Newest release that passes everything, in {escape(summary.region)}"
+    pins = (
+        [
+            escape(series_label(pin.family, pin.k8s, pin.architecture)),
+            code(pin.release or "") or "**none**",
+            code(pin.image_id or ""),
+        ]
+        for pin in summary.pins
+    )
+    yield table(["Family", "Release", "AMI"], pins)
+    yield from _stories("Needs attention", digest.troubles, shown)
+    yield folded("Every cell", _grid(night, shown))
+
+
+def _stories(title: str, stories: Sequence[tuple[Story, list[int]]], night: Night) -> Iterator[str]:
+    if stories:
+        yield f"### {title}"
+    for story, indices in stories[:_MOST_STORIES]:
+        heading = f"{story.standing.sign} {counted_as(story.standing, len(indices))}"
+        cells = [night.cells[index] for index in indices[:_MOST_CELLS]]
+        listed = [f"- {code(cell.axes.check)} on {code(cell.point)}" for cell in cells]
+        if more := len(indices) - len(cells):
+            listed.append(f"- and {more:,} more")
+        parts = [f"**{heading}**: {escape(story.reason)}", "\n".join(listed), *_details(story)]
+        yield "\n\n".join(parts)
+    if more := sum(len(indices) for _, indices in stories[_MOST_STORIES:]):
+        yield f"And {counted(more, 'more cell')}."
+
+
+def _details(story: Story) -> Iterator[str]:
+    if story.failing_line:
+        yield fenced(story.failing_line)
+    if story.bisection:
+        yield f"{escape(culprit_of(story.bisection))} Bisection {code(story.bisection.run)}."
+    if known := story.known:
+        issue = f" ({link('issue', known.issue)})" if known.issue else ""
+        yield f"Known: {escape(known.reason)}{issue}"
+    if story.note:
+        yield escape(story.note)
+
+
+def _grid(night: Night, shown: Night) -> str:
+    grid, standings = grid_of(night, shown.cells), [standing_of(cell) for cell in shown.cells]
+    words = [f"{each.sign} {f'**{each}**' if each.is_notable else each}" for each in standings]
+    rows = (
+        [
+            *map(escape, row.labels),
+            *("" if index is None else words[index] for index in row.cells),
+            *(escape(version.text) for version in row.versions),
+        ]
+        for row in grid.rows
+    )
+    return table(
+        [*grid.columns, *(code(name) for name, _ in grid.checks), *VERSIONS.values()], rows
+    )

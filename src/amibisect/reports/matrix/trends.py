@@ -1,0 +1,151 @@
+"""What the history adds to a night. It reads the nightly records, and no journal or log."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from amibisect.matrices.cells import CellOutcome, Change, Line
+from amibisect.matrices.history import LINE_COLUMNS, History, load_history
+from amibisect.matrices.night import BisectionSummary, Night, NightSummary
+from amibisect.releases.ordering import natural_key
+from amibisect.store.runs import Store
+
+_MOST_NIGHTS = 366
+FLAKY_NIGHTS = 30
+_MOST_RELEASES = 8
+_VERDICTS = [CellOutcome.PASS.value, CellOutcome.FAIL.value]
+
+
+@dataclass(frozen=True)
+class NightTally:
+    summary: NightSummary
+    counts: dict[CellOutcome, int]
+    new_failures: int
+
+    @property
+    def size(self) -> int:
+        return sum(self.counts.values())
+
+
+@dataclass(frozen=True)
+class FlakyLine:
+    line: Line
+    flaky: int
+    tested: int
+    last_at: float
+
+
+@dataclass(frozen=True)
+class Past:
+    """Of one cell: other nights' results on the same axes but for the release."""
+
+    releases: tuple[tuple[str, CellOutcome], ...]  # oldest first
+    bisection: BisectionSummary | None  # the latest
+
+
+@dataclass(frozen=True)
+class Trends:
+    nights: list[NightTally]  # oldest first, ending with this one
+    flaky: list[FlakyLine]  # worst first
+    pasts: dict[int, Past]  # by the position of a cell
+    new_releases: list[str]  # that the night before did not have
+    problems: list[str]
+
+    def bisection_before(self, cells: list[int]) -> BisectionSummary | None:
+        """The latest on these cells' axes, if it is the same for all of them."""
+        first, *others = {self.pasts[index].bisection for index in cells}
+        return None if others else first
+
+
+def trends_of(night: Night, store: Store, cells: list[int]) -> Trends:
+    """As they stood on that night, with a past for each of `cells`."""
+    problems: list[str] = []
+    history = load_history(
+        store, night.summary.matrix, lambda each: _precedes(each, night.summary), problems.append
+    )
+    frame = history.cells
+    before = set(frame["release"][frame["night"] == len(history.nights) - 1])
+    releases = dict.fromkeys(cell.axes.release for cell in night.cells)
+    return Trends(
+        list(_tallies(history, night))[-_MOST_NIGHTS:],
+        _flaky_lines(history, night),
+        _pasts(history, night, cells),
+        [each for each in releases if before and each not in before],
+        problems,
+    )
+
+
+def _precedes(other: NightSummary, night: NightSummary) -> bool:
+    alike = other.region == night.region and bool(other.simulation) == bool(night.simulation)
+    return alike and other.run != night.run and other.started_at <= night.started_at
+
+
+def _tallies(history: History, night: Night) -> Iterator[NightTally]:
+    frame = history.cells
+    counts = frame.groupby(["night", "outcome"], observed=True).size().to_dict()
+    new = frame["night"][frame["change"] == Change.NEW_FAILURE.value].value_counts().to_dict()
+    for index, summary in enumerate(history.nights):
+        split = {each: counts.get((index, each.value), 0) for each in CellOutcome}
+        yield NightTally(summary, split, new.get(index, 0))
+    outcomes = Counter(cell.outcome for cell in night.cells)
+    yield NightTally(
+        night.summary,
+        {each: outcomes[each] for each in CellOutcome},
+        sum(cell.change is Change.NEW_FAILURE for cell in night.cells),
+    )
+
+
+def _flaky_lines(history: History, night: Night) -> list[FlakyLine]:
+    """A reused result was counted on the night that it was made."""
+    frame = history.cells
+    recent = frame[frame["night"] > len(history.nights) - FLAKY_NIGHTS]
+    fresh = recent[recent["outcome"].isin(_VERDICTS) & ~recent["reused"]]
+    results = list(_rows(fresh, "flaky", "tested_at"))
+    results += [
+        (cell.axes.line, cell.tested.flaky, cell.tested.at)
+        for cell in night.cells
+        if cell.tested and cell.outcome in _VERDICTS and not cell.reused
+    ]
+    tested = Counter(line for line, _, _ in results)
+    moments = defaultdict(list)
+    for line, flaky, at in results:
+        if flaky:
+            moments[line].append(at)
+    lines = [FlakyLine(line, len(ats), tested[line], max(ats)) for line, ats in moments.items()]
+    return sorted(lines, key=lambda each: (-each.flaky, -each.last_at))
+
+
+def _pasts(history: History, night: Night, cells: list[int]) -> dict[int, Past]:
+    frame = history.cells[[*LINE_COLUMNS, "release", "outcome", "bisection"]]
+    verdicts = frame[frame["outcome"].isin(_VERDICTS)]
+    latest = verdicts.drop_duplicates([*LINE_COLUMNS, "release"], keep="last")
+    latest = latest.groupby(LINE_COLUMNS, observed=True).tail(_MOST_RELEASES)
+    outcomes: dict[Line, dict[str, CellOutcome]] = defaultdict(dict)
+    for line, release, outcome in _rows(latest, "release", "outcome"):
+        outcomes[line][release] = CellOutcome(outcome)
+    for cell in night.cells:
+        if cell.outcome in _VERDICTS:
+            outcomes[cell.axes.line][cell.axes.release] = cell.outcome
+    bisected = frame[frame["bisection"] != ""].drop_duplicates(LINE_COLUMNS, keep="last")
+    runs = {each.run: each for summary in history.nights for each in summary.bisections}
+    bisections = {line: runs.get(run) for line, run in _rows(bisected, "bisection")}
+    pasts = {}
+    for index in cells:
+        line = night.cells[index].axes.line
+        ordered = sorted(outcomes[line].items(), key=lambda each: natural_key(each[0]))
+        pasts[index] = Past(tuple(ordered[-_MOST_RELEASES:]), bisections.get(line))
+    return pasts
+
+
+def _rows(frame: pd.DataFrame, *columns: str) -> Iterator[tuple[Any, ...]]:
+    """The line of each row, then these columns."""
+    lines = zip(*(frame[name].tolist() for name in LINE_COLUMNS), strict=True)
+    for axes, *rest in zip(lines, *(frame[name].tolist() for name in columns), strict=True):
+        family, k8s, instance_type, driver, container, env, check = axes
+        line = Line(
+            family, k8s or None, instance_type, driver or None, container or None, env, check
+        )
+        yield line, *rest

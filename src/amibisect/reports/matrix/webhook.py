@@ -1,0 +1,71 @@
+"""Posting to a webhook. Its address is a secret, so no message or exception here holds it."""
+
+import json
+import re
+import urllib.error
+import urllib.request
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from http import HTTPStatus
+from http.client import HTTPException
+
+from amibisect import __version__
+from amibisect.core.clock import Clock
+from amibisect.core.errors import BlockedError, UsageError
+from amibisect.reports.sending import is_local, opener_for
+
+VARIABLE = "AMIBISECT_WEBHOOK_URL"
+_ADDRESS = re.compile(r"(https?)://(\[[0-9a-fA-F:]+\]|[\w.-]+)(:\d{1,5})?([/?][!-~]*)?", re.ASCII)
+_TIMEOUT = 15
+_LONGEST_WAIT = 30
+
+
+class Undelivered(BlockedError):
+    def __init__(self, cause: str, *, certain: bool = True) -> None:
+        super().__init__(cause)
+        self.certain = certain  # False if the message may have arrived
+
+
+@dataclass(frozen=True)
+class Webhook:
+    url: str = field(repr=False)
+    local: bool
+
+    def post(self, message: Mapping[str, object], clock: Clock) -> None:
+        """Only a rate limit is retried, as any other request may have taken effect."""
+        status, wait = self._send(message)
+        if status == HTTPStatus.TOO_MANY_REQUESTS:
+            clock.sleep(min(int(wait), _LONGEST_WAIT) if re.fullmatch(r"[0-9]{1,9}", wait) else 1)
+            status, _ = self._send(message)
+        if HTTPStatus.MULTIPLE_CHOICES <= status < HTTPStatus.BAD_REQUEST:
+            raise Undelivered(f"it redirects (HTTP {status}), and redirects are not followed")
+        if status >= HTTPStatus.BAD_REQUEST:
+            certain = status < HTTPStatus.INTERNAL_SERVER_ERROR
+            raise Undelivered(f"it answered HTTP {status}", certain=certain)
+
+    def _send(self, message: Mapping[str, object]) -> tuple[int, str]:
+        headers = {"Content-Type": "application/json", "User-Agent": f"amibisect/{__version__}"}
+        request = urllib.request.Request(self.url, json.dumps(message).encode(), headers)
+        try:
+            with opener_for(local=self.local).open(request, timeout=_TIMEOUT) as reply:
+                return reply.status, ""
+        except urllib.error.HTTPError as error:
+            with error:
+                return error.code, error.headers.get("Retry-After", "")
+        except (urllib.error.URLError, ValueError, OverflowError):
+            raise Undelivered("it could not be reached") from None
+        except (OSError, HTTPException):
+            raise Undelivered("it did not answer", certain=False) from None
+
+
+def webhook_from(variables: Mapping[str, str]) -> Webhook | None:
+    if not (url := variables.get(VARIABLE, "").strip()):
+        return None
+    match = _ADDRESS.fullmatch(url)
+    local = match is not None and is_local(match[2])
+    if not match or (match[1] == "http" and not local):
+        raise UsageError(
+            f"{VARIABLE} is not a plain https address.",
+            "Set it to the webhook's whole address, with no quotes, or unset it.",
+        )
+    return Webhook(url, local)
