@@ -73,12 +73,14 @@ def test_a_bisection_with_a_key_and_a_group_of_its_own(over_ssh, private_home):
     assert list(private_home.rglob("ssh-key")) == []
 
 
-def test_the_users_own_key_and_known_hosts_serve_in_place_of_the_console(over_ssh):
+def test_the_users_own_key_and_known_hosts_serve_in_place_of_the_console(over_ssh, cli):
     over_ssh.console_keys = []
     sshd = over_ssh.sshd
     finished = over_ssh.run("--ssh-key", sshd.key_file, "--ssh-known-hosts", sshd.known_hosts)
     assert finished.code == 0, finished.err
     assert sshd.key_file.exists()
+    assert cli("resume", environment=environment_for(over_ssh.cloud)).code == 0
+    assert len(over_ssh.parameters("ec2:DeleteKeyPair")) == 1
 
 
 def test_a_host_key_that_the_console_does_not_show_gets_no_command(over_ssh, tmp_path):

@@ -76,13 +76,17 @@ class SshAccess:
 
     def remove(self, *, hosts_remain: bool) -> list[str]:
         """Returns what could not be removed. A host that remains needs its group and key."""
-        problems = [delete_key_pair(self._aws, self.name)]
+        problems = []
         if not hosts_remain:
             self._run_key.unlink(missing_ok=True)
-            try:
-                problems += [delete_group(self._aws, group) for group in self._own_groups()]
-            except AwsError as error:
-                problems.append(error.cause)
+        try:
+            # A policy that goes by tags denies the deletion of a key that is not there.
+            if self._expires or self._own_keys():
+                problems.append(delete_key_pair(self._aws, self.name))
+            groups = [] if hosts_remain else self._own_groups()
+            problems += [delete_group(self._aws, group) for group in groups]
+        except AwsError as error:
+            problems.append(error.cause)
         return [problem for problem in problems if problem]
 
     def _import_key(self, expires: float) -> None:
