@@ -143,7 +143,7 @@ def test_a_mistake_in_the_ami_axis(load, ami, expected):
         load(f"axes:\n  ami: {ami}\n  instance_type: g5.xlarge\n")
 
 
-@pytest.mark.parametrize("text", ["", "# only this\n", "- a\n", "[" * 5000, "a: b\n---\nc: d\n"])
+@pytest.mark.parametrize("text", ["", "# only this\n", "- a\n", "[\n" * 600, "a: b\n---\nc: d\n"])
 def test_what_is_not_a_matrix(load, text):
     with pytest.raises(UsageError, match=r"m\.yaml"):
         load(text)

@@ -1,6 +1,10 @@
 """One night: hosts, money, quotas, trouble and resuming."""
 
 import json
+import os
+import re
+import signal
+import time
 
 import pytest
 
@@ -18,6 +22,13 @@ def most_at_once(instances):
         sum(other.launched_at <= each.launched_at < other.ended_at for other in instances)
         for each in instances
     )
+
+
+def budget_for(nights, boots):
+    """Enough to start that many p5en hosts in turn, each of which is billed for a minute."""
+    warning = nights.command("matrix", "plan", nights.file, "--budget", "1").err
+    held = float(re.search(r"could cost \$([\d.]+)", warning)[1])
+    return held + (boots - 0.5) * 63.296 / 60
 
 
 def kill_at(nights, is_the_moment, *arguments):
@@ -59,9 +70,7 @@ def test_a_full_quota_holds_up_only_its_own_types(nights):
 
 def test_the_budget_leaves_out_the_oldest_and_resume_takes_them_up(nights):
     nights.write(ami=THREE, instance_type="p5en.48xlarge")
-    nights.behaviour = lambda attempt: Act(seconds=600)
-    hold = nights.command("matrix", "plan", nights.file, "--budget", "1").err.split("$")[1]
-    budget = float(hold.split()[0]) + 15
+    budget = budget_for(nights, boots=2)
     night = nights.run("--budget", budget)
     assert column(night, "outcome", "change") == [("pass", None)] * 2 + [("not-run", None)]
     assert (night.code, nights.cloud.cost() < budget) == (4, True)
@@ -73,11 +82,10 @@ def test_the_budget_leaves_out_the_oldest_and_resume_takes_them_up(nights):
 
 def test_a_bisection_gets_only_what_is_left_of_the_budget(nights):
     nights.write(instance_type="p5en.48xlarge")
-    nights.behaviour = lambda attempt: Act(int(attempt.machine.image.release > "v20251108"), 600)
+    nights.behaviour = broken("v20251112")
     nights.run()
     nights.publish("v20260120")
-    hold = nights.command("matrix", "plan", nights.file, "--budget", "1").err.split("$")[1]
-    budget = float(hold.split()[0]) + 30
+    budget = budget_for(nights, boots=3)
     night = nights.run("--budget", budget)
     assert (night.code, night.json["bisections"][0]["status"]) == (1, "stopped")
     assert (len(night.launched), night.json["cost_usd"] < budget) == (3, True)
@@ -102,8 +110,8 @@ def test_a_failure_that_could_not_be_confirmed_is_new_again_the_next_night(night
 def test_one_cells_trouble_stops_no_other(nights):
     nights.cloud.capacity.free["g6.xlarge", "*"] = 0
     nights.cloud.capacity.quotas["L-417A185B"] = 0
-    nights.cloud.faults.befall(Mishap.RECLAIM, release="v20251016", times=None)
-    nights.cloud.faults.befall(Mishap.RECLAIM, release="v20251007")
+    nights.cloud.faults.befall(Mishap.RECLAIM, release="v20251016", after=0.5, times=None)
+    nights.cloud.faults.befall(Mishap.RECLAIM, release="v20251007", after=0.5)
     types = "[g6.xlarge, p4d.24xlarge, g5.xlarge]"
     nights.write("parallel: 2\nwait_for_capacity: 1m", ami=THREE, instance_type=types)
     night = nights.run()
@@ -116,11 +124,23 @@ def test_one_cells_trouble_stops_no_other(nights):
     assert set(column(night, "change")) == {None}
 
 
+def test_random_faults_change_no_verdict_of_the_matrix_or_its_statistical_search(nights):
+    nights.write(ami=THREE, deterministic="false", checks="[cuda-kernel, fabric]")
+    nights.behaviour = broken("v20251016")
+    nights.cloud.faults.randomly(3, {Fault.THROTTLE: 0.05, Fault.LOST_REPLY: 0.03})
+    nights.cloud.faults.befall(Mishap.LAUNCH_FAILURE, release="v20251007", times=2)
+    night = nights.run()
+    assert column(night, "change") == ["new-failure"] * 4 + [None] * 2
+    (bisection,) = night.json["bisections"]
+    assert (bisection["first_bad"], bisection["confidence"] >= 0.95) == ("v20251016", True)
+    assert any(each.host is None for each in night.launched)
+
+
 def test_a_release_that_never_answers_is_told_from_a_broken_set_up(nights):
-    nights.write("boot_timeout: 2m", instance_type="[g5.xlarge, g6.xlarge]", checks=CHECKS)
+    nights.write("boot_timeout: 1m", instance_type="[g5.xlarge, g6.xlarge]", checks=CHECKS)
     nights.run()
     two = "{family: eks-al2023-nvidia, k8s: 1.34, latest: 2}"
-    nights.write("boot_timeout: 2m", ami=two, instance_type="[g5.xlarge, g6.xlarge]", checks=CHECKS)
+    nights.write("boot_timeout: 1m", ami=two, instance_type="[g5.xlarge, g6.xlarge]", checks=CHECKS)
     nights.publish("v20251029")
     nights.cloud.faults.befall(Mishap.UNREACHABLE, release="v20251029", times=None)
     night = nights.run()
@@ -131,7 +151,7 @@ def test_a_release_that_never_answers_is_told_from_a_broken_set_up(nights):
 
 
 def test_nothing_reachable_blames_the_set_up_and_stops_launching(nights):
-    nights.write("parallel: 1\nboot_timeout: 2m\nunreachable: fail", ami=THREE, checks=CHECKS)
+    nights.write("parallel: 1\nboot_timeout: 1m\nunreachable: fail", ami=THREE, checks=CHECKS)
     nights.cloud.faults.befall(Mishap.UNREACHABLE, times=None)
     night = nights.run()
     assert (night.code, "set-up is to blame" in night.json["stop_reason"]) == (4, True)
@@ -152,6 +172,21 @@ def test_lost_credentials_stop_the_night_and_keep_what_was_learnt(nights):
     night = nights.run()
     assert (night.code, column(night, "outcome")) == (4, ["pass", "not-run", "not-run"])
     assert len(nights.run().launched) == 2
+
+
+def test_a_signal_during_a_bisection_ends_its_host_and_still_reports_the_failure(nights):
+    def behaviour(attempt):
+        if attempt.machine.image.release == "v20251029":
+            os.kill(os.getpid(), signal.SIGTERM)
+            time.sleep(0.2)  # virtual time must not outrun the signal
+        return broken("v20251108")(attempt)
+
+    nights.run()
+    nights.publish("v20251108")
+    nights.behaviour = behaviour
+    night = nights.run()
+    assert (night.code, column(night, "change")) == (143, ["new-failure"])
+    assert "SIGTERM" in night.json["stop_reason"]
 
 
 @pytest.mark.parametrize("commands", [1, 4])

@@ -2,6 +2,7 @@
 
 import json
 import textwrap
+from dataclasses import replace
 
 from amibisect.core.units import DAY
 from amibisect.sandbox.memory_host import Act, memory_hosts
@@ -40,7 +41,7 @@ class Nights:
 
     def __init__(self, folder, cli, make_cloud, **settings):
         self.behaviour = lambda attempt: Act()
-        self.cloud = make_cloud(memory_hosts(lambda each: self.behaviour(each)), **settings)
+        self.cloud = make_cloud(memory_hosts(self._briefly), **settings)
         self.folder, self.file = folder, folder / "matrix.yaml"
         self.store = Store(folder / "store", self.cloud.clock)
         self._cli, self._counted = cli, 0
@@ -81,6 +82,10 @@ class Nights:
 
     def resume(self, *flags):
         return self._night("resume", *flags)
+
+    def _briefly(self, attempt):
+        """Every virtual second of a check costs a real poll."""
+        return replace(self.behaviour(attempt), seconds=1)
 
     def _night(self, *arguments):
         """The command's ending, with its JSON, its cells and the instances that it launched."""

@@ -72,14 +72,19 @@ def _command(plan: RunPlan, axes: Axes) -> Iterator[str]:
     """The `run` command that asks the same question, for the report."""
     first, last = plan.points[0], plan.points[-1]
     reproducer, image = plan.reproducers[0], last.target.image
-    own = image is not None and image.family != axes.family
+    assert image is not None
+    own = image.family != axes.family
     flags: list[tuple[str, str | bool | None]] = [
         ("--good", first.label),
         ("--bad", last.label),
         ("--family", None if own else axes.family),
         ("--k8s", axes.k8s),
         ("--amis", "amis.txt" if axes.family == LISTED else None),
-        *((("--name", axes.family), ("--owner", "self")) if own and axes.family != LISTED else ()),
+        *(
+            (("--name", axes.family), ("--owner", image.owner))
+            if own and axes.family != LISTED
+            else ()
+        ),
         ("--instance-type", axes.instance_type),
         ("--driver", axes.driver),
         ("--container", last.target.container),

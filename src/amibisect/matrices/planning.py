@@ -9,6 +9,7 @@ from amibisect import __version__
 from amibisect.core.aws import Aws, AwsError
 from amibisect.core.errors import UsageError
 from amibisect.core.plan import Offer, RunPlan
+from amibisect.core.reproducer import Reproducer
 from amibisect.core.target import Image
 from amibisect.core.trial import Order
 from amibisect.matrices.catalog import Catalog
@@ -19,6 +20,7 @@ from amibisect.matrices.history import load_history
 from amibisect.matrices.keys import in_file_terms
 from amibisect.matrices.matrix import Matrix
 from amibisect.matrices.registry import Unresolved, pinned
+from amibisect.matrices.schema import CheckKeys
 from amibisect.matrices.sheet import Sheet, positions
 from amibisect.releases.notes import load_notes
 from amibisect.runners.account.preflight import check_account
@@ -115,8 +117,17 @@ class _Planner:
 
     def __init__(self, matrix: Matrix, online: bool, lenient: bool) -> None:
         self._matrix, self._online, self._lenient = matrix, online, lenient
-        secrets = [line for each in matrix.reproducers for line in secret_warnings(each)]
-        self.warnings = [in_file_terms(line) for line in launch_warnings(matrix.launch) + secrets]
+        varied = [
+            Reproducer(name, env={name: value})
+            for grid in matrix.grids
+            for name, values in grid.env.items()
+            for value in values
+        ]
+        secrets = [
+            line for each in (*matrix.reproducers, *varied) for line in secret_warnings(each)
+        ]
+        lines = launch_warnings(matrix.launch) + secrets
+        self.warnings = [in_file_terms(line, CheckKeys) for line in lines]
         self.notes: list[str] = []
 
     def sign_in(self, connect: Callable[[], Aws]) -> Aws | None:

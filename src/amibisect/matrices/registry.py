@@ -11,12 +11,9 @@ from urllib.request import Request, urlopen
 from amibisect import __version__
 from amibisect.core.aws import Aws
 from amibisect.core.errors import AmibisectError, BlockedError
-from amibisect.runners.preparation.container_image import full_name
+from amibisect.runners.preparation.container_image import ecr_region, full_name
 
 _DOCKER_HUB = "registry-1.docker.io"
-_ECR = re.compile(
-    r"(\d{12})\.dkr[.-]ecr(?:-fips)?\.([a-z0-9-]+)\.(?:amazonaws\.com(?:\.cn)?|on\.aws)"
-)
 _DIGEST = re.compile(r"sha256:[0-9a-f]{64}")
 _MANIFESTS = (
     "application/vnd.oci.image.index.v1+json",
@@ -37,8 +34,8 @@ def pinned(image: str, aws: Aws, *, online: bool) -> str:
     if "@" in image:
         return image
     registry, repository, tag = split_reference(image)
-    if ecr := _ECR.fullmatch(registry):
-        digest = _ecr_digest(aws.in_region(ecr[2]), ecr[1], repository, tag)
+    if region := ecr_region(image):
+        digest = _ecr_digest(aws.in_region(region), registry.partition(".")[0], repository, tag)
     else:
         digest = _registry_digest(registry, repository, tag, online)
     if not _DIGEST.fullmatch(digest):

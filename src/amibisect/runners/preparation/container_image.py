@@ -31,11 +31,15 @@ def full_name(image: str) -> str:
 
 
 def login_for(image: str, reproducer: Reproducer) -> Login:
-    if region := first_match(_ECR, image):
+    if region := ecr_region(image):
         return Login("AWS", ecr_region=region)
     if is_on_ngc(image) and NGC_KEY in reproducer.secrets:
         return Login("$oauthtoken", secret=f"{NGC_KEY}={reproducer.secrets[NGC_KEY]}")
     return Login()
+
+
+def ecr_region(image: str) -> str | None:
+    return first_match(_ECR, image)
 
 
 def is_on_ngc(image: str) -> bool:
