@@ -125,5 +125,21 @@ def test_cloud_init_reads_the_document_and_accepts_its_configuration(tmp_path):
     assert "Valid" in checked.stdout
 
 
+LAST_PART = """
+import sys
+from cloudinit import user_data, util
+parts = user_data.convert_string(sys.stdin.buffer.read()).get_payload()
+sys.stdout.buffer.write(util.fully_decoded_payload(parts[-1]).encode())
+"""
+
+
+def test_cloud_init_gets_a_script_with_any_characters_as_it_was_written():
+    program("cloud-init")
+    own = f"#!/bin/sh\nX=1 echo 'é → =3D {'long ' * 30}' \n.\n"
+    command = ["/usr/bin/python3", "-c", LAST_PART]
+    read = subprocess.run(command, input=build_user_data(1, own), capture_output=True)
+    assert read.stdout.decode() == own
+
+
 def test_amazon_linux_is_kept_from_installing_updates_at_launch():
     assert "repo_upgrade: none" in parts_of(build_user_data(1, None, amazon_linux=True))[1][2]

@@ -6,6 +6,7 @@ The same deadline always gives the same bytes, so that a launch can be sent agai
 import email
 import gzip
 import hashlib
+import quopri
 import re
 from dataclasses import dataclass
 
@@ -131,7 +132,14 @@ def _multipart(parts: list[Part]) -> str:
             f"--{boundary}",
             f'Content-Type: {part.content_type}; charset="utf-8"',
             f'Content-Disposition: attachment; filename="part-{number:03}"',
-            "",
-            part.text,
+            *_body(part.text),
         ]
     return "\n".join([*lines, f"--{boundary}--", ""])
+
+
+def _body(text: str) -> list[str]:
+    if text.isascii():
+        return ["", text]
+    # cloud-init garbles other characters unless they are encoded. nodeadm reads this form too.
+    encoded = quopri.encodestring(text.encode()).decode()
+    return ["Content-Transfer-Encoding: quoted-printable", "", encoded]
