@@ -32,6 +32,18 @@ def host_of(cloud):
     return cloud.instances()[0].host
 
 
+@pytest.mark.parametrize("fault", [Fault.DENIED, Fault.SERVER_ERROR])
+def test_a_command_finds_the_host_when_ssm_will_not_list_it(make_cloud, fault):
+    cloud = make_cloud(memory_hosts(lambda attempt: Act()))
+    cloud.faults.inject("ssm:DescribeInstanceInformation", fault, times=None)
+    transport = SsmTransport(cloud.aws, launch(cloud), cloud.clock)
+    assert not transport.reachable()
+    cloud.clock.sleep(200)
+    started = cloud.clock.now()
+    assert transport.reachable()
+    assert cloud.clock.now() - started < 10
+
+
 def test_an_instance_is_reachable_once_its_agent_is_online(cloud):
     transport = SsmTransport(cloud.aws, launch(cloud), cloud.clock)
     assert not transport.reachable()

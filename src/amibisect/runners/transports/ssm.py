@@ -5,6 +5,7 @@ from typing import Any
 
 from amibisect.core.aws import Aws, AwsError
 from amibisect.core.clock import Clock
+from amibisect.runners import wire
 from amibisect.runners.transports.base import SSM_LIMITS, TransportError
 
 _DELIVERY_SECONDS = 30  # the least that SSM accepts
@@ -30,9 +31,12 @@ class SsmTransport:
             known = self._aws.call(
                 "ssm",
                 "DescribeInstanceInformation",
+                attempts=3,
                 Filters=[{"Key": "InstanceIds", "Values": [self._instance_id]}],
             )["InstanceInformationList"]
         except AwsError as error:
+            if error.denied or error.transient:
+                return self._answers()
             if error.code != _NOT_REGISTERED:
                 raise
             known = []
@@ -54,6 +58,15 @@ class SsmTransport:
             errors = invocation.get("StandardErrorContent", "")[-300:].strip()
             raise TransportError(f"An SSM command ended as {status}. {errors}".strip())
         return f"{invocation['StandardOutputContent']}{invocation.get('StandardErrorContent', '')}"
+
+    def _answers(self) -> bool:
+        """SSM refuses a command for a host that has not registered, which tells as much."""
+        try:
+            self.run(wire.compose(("ping",), None), _DELIVERY_SECONDS)
+        except TransportError as error:
+            self.last_problem = error.cause.rstrip(".")
+            return False
+        return True
 
     def _send(self, command: str, timeout: float) -> str:
         reply = self._aws.call(
