@@ -44,6 +44,21 @@ def test_a_fabric_that_never_comes_ends_the_wait(host, sleeps):
     assert sleeps() <= 3
 
 
+@pytest.mark.parametrize(("script", "pauses"), [("part-002", 2), ("vendor/part-001", 0)])
+def test_scripts_in_the_user_data_are_waited_for(host, sleeps, script, pauses):
+    host.write(f"var/lib/cloud/instance/scripts/{script}", "")
+    turns = [unit("cloud-final", state) for state in ("activating", "activating", "active")]
+    host.prints_in_turn("systemctl", *turns)
+    assert (outcome(host), sleeps()) == (("ready", ""), pauses)
+
+
+def test_user_data_that_never_ends_does_not_hold_the_trial_back(host, sleeps):
+    host.write("var/lib/cloud/instance/scripts/runcmd", "")
+    host.prints("systemctl", unit("cloud-final", "activating"))
+    assert outcome(host, 3) == ("ready", "")
+    assert sleeps() <= 3
+
+
 def test_units_that_are_queued_or_starting_are_waited_for(host, sleeps):
     loader = "nvidia-kmod-load"
     turns = unit(loader, "inactive", Job=7), unit(loader, "activating"), unit(loader, "active")

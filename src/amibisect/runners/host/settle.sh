@@ -1,6 +1,7 @@
 #!/bin/sh
 # Usage: settle.sh MAX_SECONDS
-# Waits for the GPU driver and the NVLink fabric, and changes nothing. Always exits 0, and prints:
+# Waits for the scripts in the user data, the GPU driver and the NVLink fabric, and changes nothing.
+# Always exits 0, and prints:
 #   state=        ready, no-gpu, failed (waiting would not help) or timeout
 #   waited=       whole seconds
 #   waiting_for=  what it last found unready: a unit, driver, fabric or nvidia-smi. Empty if nothing
@@ -135,14 +136,28 @@ report_ready() {
     fi 2>/dev/null
 }
 
+# SSM and sshd answer while cloud-init is still running the user's scripts.
+await_user_data() {
+    for script in "$root"/var/lib/cloud/instance/scripts/*; do
+        [ -f "$script" ] || continue
+        while read_units; [ -n "$booting" ] && [ "$waited" -lt "$max" ] && [ "$polls" -lt "$max" ]; do
+            sleep 1
+            polls=$((polls + 1))
+            waited=$(($(date +%s) - started))
+        done
+        return
+    done
+}
+
+started=$(date +%s)
+polls=0
+await_user_data
 find_devices
 if [ -z "$has_gpu" ] && ! driver_loaded; then
     report no-gpu
     exit 0
 fi
 
-started=$(date +%s)
-polls=0
 while :; do
     poll
     [ -z "$unready$waiting_for" ] || waited=$(($(date +%s) - started))
