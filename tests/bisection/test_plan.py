@@ -70,6 +70,22 @@ def test_a_mistake_is_one_message_before_any_launch(account, flags, message):
     assert message in finished.err.partition("Error: ")[2]
 
 
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--family eks --good v20251023 --bad latest", "no AMI family 'eks'"),
+        ("--family eks-al2-gpu --good v20251023 --bad latest", "--k8s"),
+        ("--family ecs-gpu --good v20251023", "both of its ends"),
+        ("--family ecs-gpu --good v2025102 --bad latest", "not a release"),
+        ("--over A=1,2", "No AMI family"),
+    ],
+)
+def test_a_mistake_in_the_releases_needs_no_account_to_be_found(cli, flags, message):
+    finished = cli("run", "--instance-type", "g5.xlarge", *flags.split())
+    assert finished.code == 2
+    assert message in finished.err
+
+
 def test_no_region_and_no_credentials_each_name_their_remedy(cli, monkeypatch):
     assert "--region" in cli(*RUN, "--yes").err
     for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):

@@ -13,7 +13,7 @@ from amibisect.core.errors import UsageError
 from amibisect.core.plan import AMI_AXIS, LaunchSettings, MachineSettings, Point, RunPlan
 from amibisect.core.reproducer import Reproducer
 from amibisect.core.target import Target
-from amibisect.releases.ends import resolve_one, resolve_range
+from amibisect.releases.ends import check_typed, resolve_one, resolve_range
 from amibisect.releases.notes import load_notes
 from amibisect.releases.points import points_for
 from amibisect.releases.query import ImageQuery
@@ -153,6 +153,8 @@ def _on_ec2(
         )
     launch = checked_settings(request.launch)
     check_upload_size(request.reproducer, launch.via, launch.bucket)
+    over_amis = request.axes.name == AMI_AXIS
+    check_typed(request.images, request.ends if over_amis else [request.ami or "latest"])
     aws = connect()
     architecture = describe_type(aws, request.instance_type).architecture
     images = replace(request.images, architecture=architecture)

@@ -74,6 +74,8 @@ def _why_empty(aws: Aws, series: Series) -> str:
         return noted_kubernetes(notes, series)
     if hides_images(aws):
         return _ALLOWED_AMIS
+    if family.per_kubernetes:
+        return "It may not be offered in this region any more. Try another --region or --k8s."
     siblings = [each.name for each in FAMILIES if each.owner == family.owner and each != family]
     return (
         "It may not be offered in this region, and AWS withdraws old images. "

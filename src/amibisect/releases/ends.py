@@ -9,7 +9,7 @@ from amibisect.core.errors import UsageError
 from amibisect.core.target import Image
 from amibisect.releases.discovery import images_with_ids, list_images, missing_image, series_images
 from amibisect.releases.ec2_images import images_by_id
-from amibisect.releases.families import identify
+from amibisect.releases.families import family_named, identify
 from amibisect.releases.notes import load_notes
 from amibisect.releases.query import ImageQuery
 from amibisect.releases.typed import (
@@ -22,15 +22,34 @@ from amibisect.releases.typed import (
 )
 
 
-def resolve_range(
-    aws: Aws, query: ImageQuery, first: str | None, last: str | None
-) -> tuple[Image, ...]:
-    """Both ends and all between, oldest first. A file of ids supplies an end that is left out."""
-    if query.amis_file is None and (first is None or last is None):
+def check_typed(query: ImageQuery, texts: Sequence[str | None]) -> None:
+    """The mistakes that show without AWS, so that they need not wait for a sign-in."""
+    if query.family is not None:
+        family_named(query.family)
+    _require_both(query, texts)
+    ends = [read_typed(text) for text in texts if text is not None]
+    if query.own_images or any(end.image_id for end in ends):
+        return
+    for end in ends:
+        release_label(end)
+    # The instance type settles the architecture later.
+    named = next((end.series.architecture for end in ends if end.series), query.architecture)
+    implied_series(query, ends, named)
+
+
+def _require_both(query: ImageQuery, ends: Sequence[str | None]) -> None:
+    if query.amis_file is None and None in ends:
         raise UsageError(
             "A range needs both of its ends.",
             "Pass --good and --bad; `amibisect releases` lists the choices.",
         )
+
+
+def resolve_range(
+    aws: Aws, query: ImageQuery, first: str | None, last: str | None
+) -> tuple[Image, ...]:
+    """Both ends and all between, oldest first. A file of ids supplies an end that is left out."""
+    _require_both(query, (first, last))
     images, places = _locate(aws, query, [end for end in (first, last) if end is not None])
     start = 0 if first is None else places[0]
     stop = len(images) - 1 if last is None else places[-1]

@@ -93,6 +93,7 @@ def _best_listing(
     from amibisect.releases.reach import metadata_only_on_ec2, require_answer
 
     if series is None or not series.family.has_notes:
+        tell("No release notes cover these images, so EC2 is asked for them.")
         aws = environment.aws(region, profile)
         return ec2_listing(series, aws.region, list_images(aws, query), notes)
     with metadata_only_on_ec2():
