@@ -80,7 +80,8 @@ def test_the_default_is_a_check():
         ({"check": "cuda-kernal"}, "Did you mean cuda-kernel"),
         ({"command": ["./repro.sh"]}, "Add --file ./repro.sh"),
         ({"command": ["--yes"]}, "options before --"),
-        ({"files": [Path("absent")]}, "not a file or a folder"),
+        ({"files": [Path("absent")], "command": ["true"]}, "not a file or a folder"),
+        ({"files": [Path("repro.sh")]}, "Name the reproducer with --script"),
         ({"env": ["1A=b"]}, "not NAME=VALUE"),
         ({"env": ["A=\udcff"]}, "not text"),
         ({"secrets": ["A=/prod/db"]}, "under /amibisect/"),
@@ -118,14 +119,14 @@ def test_two_files_cannot_share_a_name():
 
 def test_an_upload_too_large_for_its_way_is_refused():
     Path("big").write_bytes(bytes(4 * MIB + 1))
-    reproducer, _ = build_reproducer(files=[Path("big")])
+    reproducer, _ = build_reproducer(command=["true"], files=[Path("big")])
     check_upload_size(reproducer, "ssh", None)
     check_upload_size(reproducer, "ssm", "my-bucket")
     with pytest.raises(UsageError, match=r"largest is big.*--bucket"):
         check_upload_size(reproducer, "ssm", None)
     os.truncate("big", 257 * MIB)
     with pytest.raises(UsageError, match="limit of 256 MiB"):
-        build_reproducer(files=[Path("big")])
+        build_reproducer(command=["true"], files=[Path("big")])
 
 
 def test_variables_that_look_secret_get_a_warning_without_their_value():

@@ -45,6 +45,11 @@ def build_reproducer(
     container_args: Sequence[str] = (),
 ) -> tuple[Reproducer, dict[str, bytes]]:
     """The reproducer (by default a check), and the content of its files by sha256."""
+    if files and not (script or check or command or setup):
+        raise UsageError(
+            "--file uploads a file, and nothing is given that would use it.",
+            "Name the reproducer with --script FILE, or as a command after --.",
+        )
     check = _choose_check(script, check, command)
     if not 0.001 <= timeout <= _LONGEST_TIMEOUT:
         raise UsageError("--timeout must be above zero and at most 2d.", "Write it as 90s or 15m.")
