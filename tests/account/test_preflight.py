@@ -158,6 +158,12 @@ class TestHostRole:
         ready.require()
         assert "no instance profile" in said(ready, "warning")
 
+    def test_a_profile_without_a_role_rules_out_only_secrets(self, check, answers):
+        answers["iam:GetInstanceProfile"] = {"InstanceProfile": {"Roles": []}}
+        assert check().errors == ()
+        assert "holds no role" in said(check(), "warning")
+        assert "holds no role" in said(check(secrets=["/amibisect/token"]), "error")
+
     def test_ssh_needs_a_profile_only_for_secrets(self, check, cloud, no_stack):
         cloud.parameters["/amibisect/token"] = "value"
         assert check(via="ssh").errors == ()

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from amibisect.core.aws import Aws, AwsError
-from amibisect.core.errors import BlockedError, UsageError
+from amibisect.core.errors import UsageError
 from amibisect.core.plan import LaunchSettings
 from amibisect.runners.account.names import HOST_ROLE_PATH, SECRETS_PATH
 from amibisect.runners.account.permissions import arn_in, denied_actions
@@ -19,7 +19,9 @@ def check_host_role(
     if launch.instance_profile:
         with problems.optional("the instance profile"):
             role = _role_of(aws, launch.instance_profile)
-            if f":role{HOST_ROLE_PATH}" not in role:  # the stack's is known to be right
+            if role is None:
+                _note_no_role(launch, secrets, problems)
+            elif f":role{HOST_ROLE_PATH}" not in role:  # the stack's is known to be right
                 with problems.optional("the instance role's policies"):
                     _check_policies(aws, role, launch, secrets, problems)
     elif secrets:
@@ -31,7 +33,7 @@ def check_host_role(
             _require_parameter(aws, name)
 
 
-def _role_of(aws: Aws, profile: str) -> str:
+def _role_of(aws: Aws, profile: str) -> str | None:
     name = profile.rpartition("/")[2]
     try:
         reply = aws.call("iam", "GetInstanceProfile", attempts=2, InstanceProfileName=name)
@@ -42,9 +44,16 @@ def _role_of(aws: Aws, profile: str) -> str:
             f"The account has no instance profile {profile}.",
             "Give the profile's name, which may differ from its role's, or run `amibisect setup`.",
         ) from error
-    if not (roles := reply["InstanceProfile"]["Roles"]):
-        raise BlockedError(f"The instance profile {name} holds no role.", "Add one to it.")
-    return str(roles[0]["Arn"])
+    return next((str(role["Arn"]) for role in reply["InstanceProfile"]["Roles"]), None)
+
+
+def _note_no_role(launch: LaunchSettings, secrets: Sequence[str], problems: Problems) -> None:
+    """EC2 launches with such a profile, and the host is then as if it had none."""
+    empty = f"The instance profile {launch.instance_profile} holds no role"
+    if secrets:
+        problems.error(f"{empty}, so a host cannot read a --secret.", "Add one to it.")
+    elif launch.via == "ssm":
+        problems.warn(f"{empty}, so SSM may never see a host.", "Add one to it.")
 
 
 def _check_policies(
