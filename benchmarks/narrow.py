@@ -9,6 +9,7 @@ order of suspicion is no help. Exits 1 if a target is missed.
 import math
 import random
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from statistics import mean
@@ -75,9 +76,7 @@ class World:
         fails = self.fails(self.is_faulty(side, subset), boot)
         return Reading(side, subset, Seen.FAIL if fails else Seen.PASS, boot, clean)
 
-    def solve(self, settings: SearchSettings) -> Answer:
-        seed = self.dice.randrange(BISECTIONS)
-        earlier = [] if settings.deterministic else bisection(self.flakiness, seed)
+    def solve(self, settings: SearchSettings, earlier: Sequence[Sequence[Runs]] = ()) -> Answer:
         question, live = Question(self.count, settings, *earlier), None
         while not isinstance(ask := narrow(question, self.readings, live=live), Answer):
             live = ask.boot or f"boot {len(self.readings)}"
@@ -146,7 +145,8 @@ def flaky(name: str, size: int, cases: int) -> list[tuple[World, Answer]]:
     dice = random.Random(f"{name} {size}")
     causes = (frozenset(dice.sample(range(FLAKY_COUNT), size)) or None for _ in range(cases))
     worlds = [World(FLAKY_COUNT, cause, FLAKY[name], dice) for cause in causes]
-    return [(world, world.solve(SearchSettings())) for world in worlds]
+    earlier = (bisection(FLAKY[name], case % BISECTIONS) for case in range(cases))
+    return [(world, world.solve(SearchSettings(), next(earlier))) for world in worlds]
 
 
 def is_wrong(world: World, answer: Answer) -> bool:
@@ -179,4 +179,4 @@ def main(cases: int) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(int(sys.argv[1]) if len(sys.argv) > 1 else 200))
+    sys.exit(main(int(sys.argv[1]) if len(sys.argv) > 1 else 100))

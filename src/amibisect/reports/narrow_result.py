@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-from amibisect.bisect.narrow.steps import Ending
 from amibisect.core.codec import to_json_value
 from amibisect.reports.content.narrowed import Narrowed
 from amibisect.reports.diff_data import change_document
@@ -14,11 +13,10 @@ _IN_WORDS = ("verdict", "details", "next")
 
 def narrowing_document(narrowed: Narrowed) -> dict[str, Any]:
     answer = narrowed.answer
-    blamed = answer.ending in (Ending.FOUND, Ending.RANGE)
     return {
         "status": answer.ending,
-        "packages": [change.name for change in narrowed.cause if blamed],
-        "changes": [change_document(change) for change in narrowed.cause if blamed],
+        "packages": [change.name for change in narrowed.cause],
+        "changes": [change_document(change) for change in narrowed.cause],
         "confidence": answer.confidence,
         "dragged_along": narrowed.names(answer.dragged),
         "untestable": [change.name for change in narrowed.untestable],

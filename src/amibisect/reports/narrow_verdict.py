@@ -45,9 +45,9 @@ class _Wording:
         if len(units) <= _MOST_SPELLED_OUT:
             what = " together with ".join(_move(self.narrowed.units[each][0]) for each in units)
         headline = f"{self.bad} fails because of {what}{self._confidence()}."
-        details = [f"{self.good} fails in the same way with only {self.names} changed."]
+        details = [f"With only {self.names} changed, {self.good} fails in the same way."]
         if len(units) - len(self.answer.dragged) > 1:
-            details.append("It passes when any one of them that can be left out is left out.")
+            details.append("They fail only together.")
         if dragged := listed(self.narrowed.names(self.answer.dragged)):
             details.append(f"Dependencies bring {dragged} along, so the rest was not seen alone.")
         return Verdict(headline, (*details, self._confirmation()), self._remedy())
@@ -63,8 +63,8 @@ class _Wording:
         return Verdict(headline, (self._control(), *self._remaining()), step)
 
     def _untestable(self) -> Verdict:
-        names = listed(self.narrowed.names(self.answer.untestable), "or")
-        headline = f"{self.bad} fails because of {names}, which could not be tested, or no package."
+        names = listed(self.narrowed.names(self.answer.untestable))
+        headline = f"{self.bad} fails, and the only packages not cleared are untestable: {names}."
         step = f"{self.stay}. Check that hosts can reach their repositories, or add a mirror."
         return Verdict(headline, (self._control(), *self._remaining()), step)
 
@@ -109,11 +109,13 @@ class _Wording:
             yield "No recorded setting differs either: suspect a file that no package owns."
 
     def _confirmation(self) -> str:
+        tried = next(each for each in self.narrowed.tried if each.role == "put back")
         if self.narrowed.verified:
-            return f"{self.bad} passes with only that put back."
+            more = tried.newer.count(False) > len(self.answer.units)
+            what = "that and its dependencies" if more else "only that"
+            return f"With {what} put back, {self.bad} passes."
         if self.answer.confirmation is Confirmation.FAILED:
             return f"{self.bad} still fails with that put back, so it has a second cause."
-        tried = next(each for each in reversed(self.narrowed.tried) if each.role == "put back")
         return f"{self.bad} could not be judged with that put back: {tried.observed}."
 
     def _remedy(self) -> str:
@@ -123,7 +125,7 @@ class _Wording:
 
     def _caveats(self) -> Iterator[str]:
         if names := listed(self.narrowed.names(self.answer.untestable)):
-            yield f"Untestable, and so not cleared: {names}. No repository has those versions."
+            yield f"No repository has {self.bad}'s version of {names}, so that is untestable."
         if self.narrowed.strays:
             yield f"Dependencies also moved {describe(self.narrowed.strays)}, unlike on {self.bad}."
 

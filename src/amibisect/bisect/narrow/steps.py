@@ -81,9 +81,13 @@ class Doubt(StrEnum):
 @dataclass(frozen=True)
 class Answer:
     ending: Ending
-    units: tuple[int, ...] = ()  # the cause
+    units: tuple[int, ...] = ()  # the cause, or the suspects if it stopped or is inconclusive
     dragged: tuple[int, ...] = ()  # of those, the ones that the others bring along
     untestable: tuple[int, ...] = ()
     confidence: float | None = None  # None for a deterministic search
     confirmation: Confirmation | None = None
     doubt: Doubt | None = None
+
+    @property
+    def cause(self) -> tuple[int, ...]:
+        return self.units if self.ending in (Ending.FOUND, Ending.RANGE) else ()

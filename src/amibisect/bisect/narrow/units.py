@@ -8,7 +8,7 @@ from amibisect.core.target import PackageMove
 from amibisect.evidence.compare import compare
 from amibisect.evidence.packages import Change, Manifest
 from amibisect.evidence.suspects import by_suspicion
-from amibisect.runners.preparation.driver import is_part
+from amibisect.runners.preparation.driver import is_module, is_part
 from amibisect.runners.preparation.moves import movable
 
 _KERNEL_PART = re.compile(
@@ -21,7 +21,7 @@ _Tie = tuple[str, str]
 
 @dataclass(frozen=True)
 class Unit:
-    changes: tuple[Change, ...]  # the most suspect first
+    changes: tuple[Change, ...]  # the most suspect first, but a driver's module before all
 
     @property
     def name(self) -> str:
@@ -44,8 +44,11 @@ def units_between(good: Manifest, bad: Manifest) -> tuple[Unit, ...]:
             groups.remove(group)
             ties, members = ties | group[0], members + group[1]
         groups.append((ties, members))
-    units = {(ranked := by_suspicion(members))[0]: Unit(ranked) for _, members in groups}
-    return tuple(units[chief] for chief in by_suspicion(units))
+    ranked = {(ordered := by_suspicion(members))[0]: ordered for _, members in groups}
+    return tuple(
+        Unit(tuple(sorted(ranked[chief], key=lambda each: not is_module(each.name))))
+        for chief in by_suspicion(ranked)
+    )
 
 
 def undone(moves: Iterable[PackageMove]) -> tuple[PackageMove, ...]:

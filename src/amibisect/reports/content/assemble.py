@@ -13,7 +13,13 @@ from amibisect.core.trial import Outcome, Trial
 from amibisect.core.units import format_duration, format_usd
 from amibisect.evidence.diagnose import diagnose
 from amibisect.evidence.finding import Severity
-from amibisect.reports.content.changes import comparison_of, highlights_of, host_facts, upstream_of
+from amibisect.reports.content.changes import (
+    comparison_of,
+    highlights_of,
+    host_facts,
+    shareable_setting,
+    upstream_of,
+)
 from amibisect.reports.content.excerpts import KIB, Window, clipped, read_log
 from amibisect.reports.content.exhibits import Exhibit, pairs_of
 from amibisect.reports.content.narrowed import narrowed_of
@@ -78,7 +84,10 @@ def build_report(run: StoredRun, redactor: Redactor, *, online: bool = False) ->
 def _led_by_narrowing(
     report: Report, run: StoredRun, subject: Subject, redactor: Redactor
 ) -> Report:
-    narrowed, state = narrowed_of(run, subject, redactor), run.state
+    narrowed, state = narrowed_of(run, subject), run.state
+    if narrowed.remaining:
+        remaining = tuple(shareable_setting(each, redactor) for each in narrowed.remaining)
+        narrowed = replace(narrowed, remaining=remaining)
     if narrowed.cause or narrowed.remaining is not None:  # tested, so no need to guess
         report = replace(report, highlights=replace(report.highlights, packages=(), settings=()))
     searched, further = judged(state), narrowing_trials(state, subject)

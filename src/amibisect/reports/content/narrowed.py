@@ -34,7 +34,7 @@ class Tried:
 
 @dataclass(frozen=True)
 class Narrowed:
-    answer: Answer  # while it is stopped, its units are the fewest seen to fail
+    answer: Answer
     good: str
     bad: str
     units: tuple[tuple[Change, ...], ...]  # the most suspect first, and named after their first
@@ -45,8 +45,7 @@ class Narrowed:
 
     @property
     def cause(self) -> tuple[Change, ...]:
-        stopped = self.answer.ending is Ending.STOPPED
-        return () if stopped else self._changes(self.answer.units)
+        return self._changes(self.answer.cause)
 
     @property
     def untestable(self) -> tuple[Change, ...]:
@@ -58,7 +57,7 @@ class Narrowed:
 
     @property
     def workaround_title(self) -> str:
-        return f"Workaround for {self.bad} ({'verified' if self.verified else 'not verified'})"
+        return f"Workaround ({'verified' if self.verified else 'not verified'})"
 
     def names(self, units: Sequence[int]) -> list[str]:
         return [self.units[index][0].name for index in units]
@@ -71,12 +70,12 @@ def narrowed_of(run: StoredRun, subject: Subject) -> Narrowed:
     step = recorded_answer(run.state) or next_step(run.state, subject)
     evidence = readings_of(run.state, subject)
     if isinstance(step, Answer):
-        answer, cause = step, frozenset(step.units)
+        answer = step
     else:
         missing = {unit for _, r in evidence if r.side is Side.GOOD for unit in r.unavailable}
         suspects = tuple(sorted(step.suspects))
         answer = Answer(Ending.STOPPED, suspects, untestable=tuple(sorted(missing)))
-        cause = frozenset()
+    cause = frozenset(answer.cause)
     back = subject.moves(Side.BAD, cause)
     return Narrowed(
         answer=answer,
