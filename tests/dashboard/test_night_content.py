@@ -2,6 +2,7 @@
 
 from amibisect.core.trial import OUTPUT_LOG
 from amibisect.matrices.history import save_night
+from amibisect.matrices.night import BisectionSummary
 from amibisect.reports.matrix import dashboard, exhibits
 from amibisect.reports.matrix.exhibits import exhibits_of
 from amibisect.reports.matrix.grid import grid_of
@@ -101,3 +102,19 @@ def test_pruned_and_damaged_files_are_said_to_be_missing(store):
     page = (published(store, night(results)) / "report.html").read_text()
     assert "the log has been pruned" in page
     assert "left no snapshot" in page
+
+
+def test_an_earlier_bisection_is_quoted_only_for_the_same_run_of_failures(store):
+    found = BisectionSummary("night-000.b1", "smoke", "found", "v1", OLD, (OLD,), 1.0, 2, 1.0)
+    first = [cell("fail", release=OLD, check=name, bisection=found.run) for name in "ab"]
+    save_night(store, night(first, bisections=(found,)))
+    save_night(store, night([cell(release="v20260301", check="b")], 1))
+    tonight = night([cell("fail", "still-failing", check=name) for name in "ab"], 2)
+    trends = trends_of(tonight, store, [0, 1])
+    assert [trends.bisection_before(cells) for cells in ([0], [1], [0, 1])] == [found, None, None]
+
+
+def test_a_few_failures_among_many_passes_fill_the_chart(store):
+    results = [cell("fail", "new-failure"), *(cell(on=f"type{number}") for number in range(9))]
+    page = (published(store, night(results)) / "report.html").read_text()
+    assert '<i class="band fail" style="height:100.0%">' in page

@@ -29,6 +29,12 @@ class NightTally:
     def size(self) -> int:
         return sum(self.counts.values())
 
+    @property
+    def troubled(self) -> int:
+        return sum(
+            self.counts[each] for each in (CellOutcome.FAIL, CellOutcome.ERROR, CellOutcome.NOT_RUN)
+        )
+
 
 @dataclass(frozen=True)
 class FlakyLine:
@@ -43,7 +49,7 @@ class Past:
     """Of one cell: other nights' results on the same axes but for the release."""
 
     releases: tuple[tuple[str, CellOutcome], ...]  # oldest first
-    bisection: BisectionSummary | None  # the latest
+    bisection: BisectionSummary | None  # an earlier night's, of the same run of failures
 
 
 @dataclass(frozen=True)
@@ -55,7 +61,7 @@ class Trends:
     problems: list[str]
 
     def bisection_before(self, cells: list[int]) -> BisectionSummary | None:
-        """The latest on these cells' axes, if it is the same for all of them."""
+        """An earlier night's, if it answers for all of these cells."""
         first, *others = {self.pasts[index].bisection for index in cells}
         return None if others else first
 
@@ -131,13 +137,26 @@ def _pasts(history: History, night: Night, cells: list[int]) -> dict[int, Past]:
             outcomes[cell.axes.line][cell.axes.release] = cell.outcome
     bisected = frame[frame["bisection"] != ""].drop_duplicates(LINE_COLUMNS, keep="last")
     runs = {each.run: each for summary in history.nights for each in summary.bisections}
-    bisections = {line: runs.get(run) for line, run in _rows(bisected, "bisection")}
+    bisections = {
+        line: (runs.get(run), on) for line, run, on in _rows(bisected, "bisection", "release")
+    }
     pasts = {}
     for index in cells:
-        line = night.cells[index].axes.line
-        ordered = sorted(outcomes[line].items(), key=lambda each: natural_key(each[0]))
-        pasts[index] = Past(tuple(ordered[-_MOST_RELEASES:]), bisections.get(line))
+        cell = night.cells[index]
+        ordered = sorted(outcomes[cell.axes.line].items(), key=lambda each: natural_key(each[0]))
+        bisection, bisected_on = bisections.get(cell.axes.line, (None, ""))
+        failed = cell.previous if cell.change is Change.FIXED else cell.tested
+        same = failed and _fails_throughout(dict(ordered), bisected_on, failed.release)
+        pasts[index] = Past(tuple(ordered[-_MOST_RELEASES:]), bisection if same else None)
     return pasts
+
+
+def _fails_throughout(outcomes: dict[str, CellOutcome], one: str, other: str) -> bool:
+    """With a pass in between they are two breaks, and a bisection answers for only one."""
+    if one not in outcomes or other not in outcomes:
+        return False
+    first, last = sorted(map(list(outcomes).index, (one, other)))
+    return CellOutcome.PASS not in list(outcomes.values())[first : last + 1]
 
 
 def _rows(frame: pd.DataFrame, *columns: str) -> Iterator[tuple[Any, ...]]:
