@@ -141,3 +141,21 @@ def test_the_repeat_command_pins_what_moves_and_drops_what_is_local(account):
     ends = ("run", "--good", GOOD, "--bad", plan.points[-1].label)
     rest = ("--script", str(account.script), "--deterministic", "--region", "us-east-1")
     assert plan.command == (*ends, *RANGE, *rest)
+
+
+XID = "NVRM: Xid (PCI:0000:53:00): 79, pid=1, GPU has fallen off the bus.\n"
+ERROR_802 = "Error 802: system not yet initialized\n"
+
+
+@pytest.mark.parametrize("flags", [(), ("--fail-pattern", "Error 802")])
+def test_two_sick_hosts_do_not_stand_for_the_failure_that_is_sought(account, flags):
+    def behaviour(attempt):
+        release = attempt.machine.image.release
+        if release == "v20251108":
+            return Act(1, output=XID)
+        return Act(1, output=ERROR_802) if release >= CULPRIT else Act(0)
+
+    account.behaviour = behaviour
+    ended = account.halve(*flags)
+    assert ended.outcomes("v20251108") == ["error", "skip"]
+    assert ended.result["candidates"] == ["v20251108", CULPRIT]

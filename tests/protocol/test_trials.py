@@ -187,3 +187,19 @@ def test_the_scripts_work_where_sh_is_bash(trial, host):
         assert (done.result.cause, done.collected) == (Cause.TIMEOUT, {"made": b"1\n2\n"})
         assert not is_running(done.output.split()[0])
     assert trial("true", env=["UID=1"]).verdict == (Outcome.ERROR, Cause.BROKEN)
+
+
+@pytest.mark.parametrize(
+    ("smi_code", "script", "verdict"),
+    [
+        (0, "exit 1", (Outcome.FAIL, Cause.EXIT_CODE)),
+        (255, "exit 1", (Outcome.ERROR, Cause.HARDWARE)),
+        (0, 'touch "$AMIBISECT_ROOT/again"; exit 1', (Outcome.ERROR, Cause.HARDWARE)),
+    ],
+)
+def test_an_old_fault_counts_only_if_it_lasts_or_recurs(trial, host, smi_code, script, verdict):
+    xid = "NVRM: Xid (PCI:0000:53:00): 79, GPU has fallen off the bus."
+    again = f"[ ! -e '{host.root}/again' ] || echo '[90000.25] {xid}'"
+    host.stand_in("dmesg", f"echo '[  812.50] {xid}'; echo '[ 9000.75] eth0: up'; {again}")
+    host.stand_in("nvidia-smi", f"exit {smi_code}")
+    assert trial(script).verdict == verdict

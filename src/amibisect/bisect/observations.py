@@ -12,7 +12,7 @@ from amibisect.store.state import RunState
 
 SEARCH_STAGE = "search"
 _REPEAT_OVERHEAD = 10.0  # seconds that a repeat takes beyond the reproducer
-_SEEN_IN_OUTPUT = {Cause.EXIT_CODE, Cause.TIMEOUT, Cause.MISSING_FILE}
+_SEEN_IN_OUTPUT = {Cause.EXIT_CODE, Cause.TIMEOUT, Cause.MISSING_FILE, Cause.HARDWARE}
 
 
 def judged(state: RunState) -> list[Trial]:

@@ -93,6 +93,7 @@ class Result:
     container: Mapping[str, str] = field(default_factory=dict)  # digest, runtime, injection...
     notes: tuple[str, ...] = ()
     packages: PackageState | None = None
+    set_aside: Outcome | None = None  # the outcome that a hardware fault made into an error
 
 
 @dataclass(frozen=True)

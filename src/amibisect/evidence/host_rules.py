@@ -109,9 +109,19 @@ def _nvidia_smi(snapshot: Snapshot, host: HostState) -> Iterator[Finding]:
         )
 
 
-def _logs(snapshot: Snapshot, host: HostState) -> Iterator[Finding]:
-    for hit in scan([host.output("kernel-log")]).hits:
-        yield hit.finding()
+def _kernel_log(snapshot: Snapshot, host: HostState) -> Iterator[Finding]:
+    earlier, during = host.kernel_log
+    yield from (hit.finding() for hit in scan([during]).hits)
+    all_answer = host.succeeded("nvidia-smi") and not any(missing_gpus(snapshot, host, None))
+    for finding in (hit.finding() for hit in scan([earlier]).hits):
+        if all_answer:
+            summary = f"Before this trial: {finding.summary} Every GPU answers now."
+            yield replace(finding, severity=Severity.NOTE, summary=summary, hardware=False)
+        else:
+            yield finding
+
+
+def _journal(snapshot: Snapshot, host: HostState) -> Iterator[Finding]:
     recovered = snapshot.facts.fabric_manager_state == "active"
     for finding in (hit.finding() for hit in scan([host.output("journal")]).hits):
         if not finding.id.startswith(("fabric-", "ib-umad", "no-nvswitch")):
@@ -171,7 +181,8 @@ RULES: tuple[Callable[[Snapshot, HostState], Iterator[Finding]], ...] = (
     _driver,
     _nvidia_smi,
     fabric_findings,
-    _logs,
+    _kernel_log,
+    _journal,
     _toolkit,
     _changed_packages,
     _no_gpu,

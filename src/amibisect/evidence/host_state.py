@@ -20,6 +20,7 @@ from amibisect.evidence.tool_output import (
 FABRIC_MANAGER_UNIT = "nvidia-fabricmanager.service"
 NOT_RUN = 127
 TIMED_OUT = (124, 137)
+KERNEL_STAMP = re.compile(r"^\[ *(\d+\.\d+)\]", re.MULTILINE)
 
 # EKS stamps the time early in its build, before it installs the driver.
 _LONGEST_IMAGE_BUILD = 6 * HOUR
@@ -76,6 +77,18 @@ class HostState:
     def settling(self) -> dict[str, str]:
         """What settle.sh printed. Empty if the trial did not wait."""
         return key_values(self.output("settle"))
+
+    @property
+    def kernel_log(self) -> tuple[str, str]:
+        """What was logged before the trial began, where it marked that moment, and the rest."""
+        log, mark = self.output("kernel-log"), self.output("kernel-mark")
+        if not mark:
+            return "", log
+        later = (
+            each.start() for each in KERNEL_STAMP.finditer(log) if float(each[1]) > float(mark)
+        )
+        cut = next(later, len(log))
+        return log[:cut], log[cut:]
 
     @property
     def modules(self) -> set[str]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from amibisect.evidence.host_facts import read_facts, reasons_for_missing
 from amibisect.evidence.host_settings import read_settings
-from amibisect.evidence.host_state import HostState
+from amibisect.evidence.host_state import KERNEL_STAMP, HostState
 from amibisect.evidence.installed import dpkg_manifest, rpm_manifest
 from amibisect.evidence.packages import Manifest
 from amibisect.evidence.snapshot import Probe, Snapshot
@@ -50,6 +50,8 @@ def _read_probes(files: Mapping[str, bytes]) -> dict[str, Probe]:
     }
     if "settle.out" in files:
         probes["settle"] = Probe(text("settle.out"), 0)
+    if stamps := KERNEL_STAMP.findall(text("kernel-mark.out")):
+        probes["kernel-mark"] = Probe(stamps[-1], 0)
     for name in _FILE_SETS:
         contents = split_files(text(f"{name}.out"), root=text("root").rstrip("\n"))
         probes |= {path: Probe(content, 0) for path, content in contents.items()}

@@ -20,7 +20,7 @@ def escalate(result: Result, order: Order, state: RunState) -> Result:
     """The same fault on a second host is no longer put down to the first host."""
     if result.outcome is not Outcome.ERROR or result.cause not in _SPOILS_THE_HOST:
         return result
-    outcome = Outcome.FAIL
+    outcome = result.set_aside or Outcome.FAIL  # sick hosts do not turn a skip into the bug
     earlier = state.trials
     if result.cause is Cause.UNREACHABLE:
         if any(_is_for(each, order) for each in _unexplained_silences(state)):

@@ -118,7 +118,9 @@ def _explain(
     if fault is None or result.cause is Cause.BROKEN:
         return result
     reason = f"{result.reason}, on a host with a hardware fault: {fault.summary.rstrip('.')}"
-    return replace(result, outcome=Outcome.ERROR, cause=Cause.HARDWARE, reason=reason)
+    return replace(
+        result, outcome=Outcome.ERROR, cause=Cause.HARDWARE, reason=reason, set_aside=result.outcome
+    )
 
 
 def _save(folder: Path, record: TrialRecord, snapshot: Snapshot | None) -> None:

@@ -68,6 +68,9 @@ finish() {
 
 clear_earlier_trials || exit
 mkdir "$out/probes"
+# The kernel log of someone's machine may go back months. Its own clock tells what is new.
+[ -n "$JOB_OWN_HOST" ] ||
+    timeout -k 1 10 dmesg 2>/dev/null | tail -n 20 | cut -c 1-20 >"$out/probes/kernel-mark.out"
 [ "$JOB_SETTLE" = 0 ] || sh settle.sh "$JOB_SETTLE" >"$out/probes/settle.out"
 if choose_watcher && read_secrets && set_up; then
     record set_up yes
