@@ -23,6 +23,7 @@ HOSTILE = (
     *("a", "1", "1.", "a.", "a-", " ", "token=", 'token="', "token=${", "--token ", "http://"),
     *("://a:", "arn:aws:", "curl ", "login ", "cookie: ", "ip-1-", "Aa", "fd00:", "\x1b]", "eyJ"),
     *("-----BEGIN ", "name: a ", "a:1:", "10.0.0.1 "),
+    *("echo ", "echo a|", 'echo "', "mysql ", "token: |\n ", "a token: ", "\\n", "a@a:", "<token>"),
 )
 # A child's peak memory starts from its parent's, so a small process starts the one measured.
 MEASURE = """

@@ -11,14 +11,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from amibisect.core.errors import UsageError
 from amibisect.core.text import printable
-from amibisect.reports.sensitive import (
-    ACCOUNT,
-    ADDRESS,
-    Span,
-    is_secret_name,
-    is_secret_value,
-    sensitive_spans,
-)
+from amibisect.reports.named_secrets import is_secret_name, is_secret_value
+from amibisect.reports.sensitive import ACCOUNT, ADDRESS, Span, sensitive_spans
 
 if TYPE_CHECKING:
     from amibisect.store.stored_run import StoredRun

@@ -10,7 +10,7 @@ from amibisect.core.plan import RunPlan
 from amibisect.core.text import decode_text
 from amibisect.evidence.snapshot import Snapshot
 from amibisect.reports.content.exhibits import pairs_of
-from amibisect.reports.sensitive import assigned_secrets, is_secret_name, is_secret_value
+from amibisect.reports.named_secrets import is_secret_name, is_secret_value, named_secrets
 from amibisect.store.stored_run import StoredRun
 
 # Shorter values would be found all over a log by chance.
@@ -23,9 +23,7 @@ _MOST_SCANNED_FILES = 50
 def private_texts(run: StoredRun) -> dict[str, str]:
     """Texts to hide wherever they appear, even with no name beside them, and their kinds."""
     plan = run.state.plan
-    assigned = (
-        text[each.start : each.end] for text in _user_texts(run) for each in assigned_secrets(text)
-    )
+    assigned = (text[start:end] for text in _user_texts(run) for start, end in named_secrets(text))
     secrets = dict.fromkeys((*_secret_variables(plan), *assigned))
     long_enough = [each for each in secrets if len(each) >= _SHORTEST_SECRET]
     known = dict.fromkeys(long_enough[:_MOST_SECRETS], "secret")

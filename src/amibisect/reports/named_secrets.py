@@ -1,0 +1,127 @@
+"""Secrets with no shape of their own, which only the name or the command beside them gives away.
+
+As in `sensitive`, every pattern takes time linear in the text's length.
+"""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_SECRET_ENDINGS = (
+    *("token", "secret", "password", "passwd", "passphrase"),
+    *("credential", "credentials", "creds", "apikey"),
+)
+_SECRET_KEYS = {
+    *("api", "access", "account", "secret", "private"),
+    *("license", "signing", "encryption", "client"),
+}
+# A language model's vocabulary is made of tokens too.
+_MODEL_TOKENS = {"bos", "eos", "pad", "unk", "sep", "cls", "mask", "per", "first", "next", "stop"}
+_POINTERS = {"file", "path", "dir", "stdin", "name", "id", "arn", "ref", "service"}
+# SECRET_KEY_BASE and SecretString are what the words before these say.
+_FORMS = {"value", "string", "base", "b"}  # the last is what is left of B64
+_NOT_SECRETS = {"none", "null", "true", "false", "0", "1"}
+
+_NAMES = (
+    re.compile(
+        r"(?<![\w.-])(?:(?P<flag>--[\w-]++) ++(?![-=])"
+        r"|(?P<name>[\w.-]++)(?:\\?[\"']\]?)?(?:: ?str\b(?= ?=))?[ \t]*+"
+        r"(?::-|:=|=>|=(?!=)|:(?!:))[ \t]*+)"
+    ),
+    # Kubernetes, ECS and tags give a name and its value as two fields.
+    re.compile(
+        r"(?i)\b(?:name|key)[\"']?[:=] ?[\"']?(?P<name>[\w./-]++)[\"']?,?\s*+"
+        r"[\"']?value[\"']?[:=] ?"
+    ),
+    re.compile(r"(?:env|environ\.\w{3,10})\([\"'](?P<name>\w++)[\"'], ?(?=[\"'])"),
+    re.compile(r"\b(?:ENV|setenv|configure set) (?P<name>[\w.]++) ++"),
+)
+_VALUE = re.compile(
+    r"\\?\"((?:[^\"\\\n]|\\[^\"\n]|\\\"(?=\w))*+)|'([^'\n]*+)|((?:\\ |[^\s\"'])++)",
+)
+_YAML_BLOCK = re.compile(r"[|>][-+]?\n( {1,80}+)(\S.*+(?:\n\1.*+)*+)")
+_REFERENCE = re.compile(r"\$[{(]|\$\w+$|\[redacted")
+_CALL = re.compile(r"[A-Za-z_][\w.]*+[(\[]")
+_PASSED_ON = re.compile(r"[A-Za-z]++(?:[._][A-Za-z]++)++[,)]++")  # login(token=args.hf_token)
+# "Invalid token: expired". Unlike a password, a token is never a word or a small number.
+_PROSE = re.compile(
+    r"(?<=[A-Za-z] )(?:token|credentials): ++(?:(?:[A-Z]?[a-z]{2,}+|No)++|[\d.]{1,8}+)?\W*+"
+)
+_LONGEST_PROSE = 24
+
+_ARGUMENT = r"[\"']?(?P<value>(?<=\")[^\"\n$]++|(?<=')[^'\n]++|[^\s\"'$-][^\s\"']*+)"
+_PLACES = tuple(
+    map(
+        re.compile,
+        (
+            r"://(?P<value>[^\s/:@]*+:[^\s/$][^\s/]{0,255})@",
+            r"https?://(?P<value>[\w.~%-]{16,}+)@",
+            rf"\bcurl [^\n]{{0,200}}?(?:-u|--user) {_ARGUMENT}",
+            r"\b(?:login [^\n]{0,200}?-p |sshpass -p ?|mysql\w*+ [^\n]{0,200}?(?<= )-p)"
+            + _ARGUMENT,
+            rf"\bwandb login (?:--\w++ ){{0,3}}{_ARGUMENT}",
+            rf"\becho (?:-n )?{_ARGUMENT}[\"']? ?\|[^\n]{{0,200}}--(?:password-stdin|with-token)",
+            r"\blogin \S++\s++password (?P<value>[^\s$]++)",  # .netrc
+            r"<(?:password|token|secret)>(?P<value>[^<\n$]++)</",
+        ),
+    )
+)
+
+
+@lru_cache(maxsize=4096)
+def is_secret_name(name: str) -> bool:
+    words = [word.lower() for word in _WORD.findall(name[-200:])]
+    if words[-2:] == ["webhook", "url"]:
+        return True
+    if words[1:] and words[-1] in _FORMS:
+        words.pop()
+    if not words or words[-1] in _POINTERS:
+        return False
+    last, previous = words[-1], words[-2] if len(words) > 1 else None
+    if last == "key":
+        return previous in _SECRET_KEYS or (previous is not None and name.isupper())
+    if last in ("pass", "pwd", "pat"):  # as against a compiler's pass
+        return previous is not None and (name.isupper() or previous in ("db", "admin", "user"))
+    if last == "token" and previous in _MODEL_TOKENS:
+        return False
+    return last == "auth" or last.endswith(_SECRET_ENDINGS) or "password" in words
+
+
+def is_secret_value(value: str) -> bool:
+    """False for switches, and for `$VARIABLE`, which a reproducer needs in order to run."""
+    plain = value.rstrip(",;)}").lower()
+    return bool(plain) and plain not in _NOT_SECRETS and not _REFERENCE.match(value)
+
+
+def named_secrets(text: str) -> Iterator[tuple[int, int]]:
+    """Where the values are in `NAME=value`, `"name": "value"`, `--name value` and the like."""
+    for pattern in _PLACES:
+        yield from (match.span("value") for match in pattern.finditer(text))
+    for pattern in _NAMES:
+        resume = 0
+        for match in pattern.finditer(text):
+            name = match["name"] or match["flag"]
+            # `--secret` is this tool's own flag, and takes the name of a parameter.
+            if match.end() < resume or name == "--secret" or not is_secret_name(name):
+                continue
+            if text.startswith(("${", '"${'), match.end()):
+                continue  # its default, as in ${NAME:-value}, is looked at next
+            if block := _YAML_BLOCK.match(text, match.end()):
+                start, resume = block.span(2)
+                yield start, resume
+            elif value := _VALUE.match(text, match.end()):
+                start, resume = value.span(value.lastindex or 0)
+                if is_secret_value(text[start:resume]) and not _is_code_or_prose(match, value):
+                    yield start, resume
+
+
+def _is_code_or_prose(name: re.Match[str], value: re.Match[str]) -> bool:
+    if not (unquoted := value[3]):
+        return False
+    in_a_shell = name[0].isupper() and name[0].endswith("=")
+    passed_on = _PASSED_ON.fullmatch(unquoted) and is_secret_name(unquoted)
+    if _CALL.match(unquoted) or passed_on:
+        return not in_a_shell
+    short = len(unquoted) <= _LONGEST_PROSE
+    return short and bool(_PROSE.fullmatch(name.string, name.start(), value.end()))
