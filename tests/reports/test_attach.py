@@ -22,9 +22,9 @@ from tests.support.runs import ACCOUNT, FAILING_LINE, found_run
 URL = "https://github.com/example/images/issues/7"
 
 
-@pytest.fixture(scope="module")
-def store(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("store")
+@pytest.fixture
+def store(tmp_path):
+    folder = tmp_path / "store"
     found_run(folder, bad={"log": f"account {ACCOUNT} of acme\n{FAILING_LINE}\n"})
     return folder
 
@@ -97,6 +97,26 @@ def test_updates_its_own_comment_on_a_later_page_and_no_copy_of_it(attach, githu
     assert len(github.comments) == 233
     assert "acme" not in github.comments[-1]["body"]
     assert (copy["body"], quote["body"]) == (body, f"> {body}")
+
+
+def test_what_a_report_hid_stays_hidden_until_its_line_is_deleted(cli, attach, store, tmp_path):
+    told = cli("report", "--store", store, "--out", tmp_path / "out", "--redact", "ac[m]e").err
+    (saved,) = store.glob("runs/*/redact.txt")
+    assert str(saved) in told
+    assert "of [redacted]" in attach("--dry-run").out
+    saved.write_text("\r\n")
+    assert "of acme" in attach("--dry-run").out
+
+
+@pytest.mark.parametrize("flags", [("(",), ("acme", "--no-redact")])
+def test_a_pattern_that_would_hide_nothing_is_refused_and_not_kept(attach, github, flags):
+    assert attach("--yes", "--redact", *flags).code == 2
+    assert github.requests == []
+    assert "of acme" in attach("--dry-run").out
+
+
+def test_warns_that_an_update_takes_nothing_back(attach):
+    assert ["earlier versions" in attach("--yes").err for _ in range(2)] == [False, True]
 
 
 def test_an_actions_token_finds_its_comment_without_a_user(attach, github):

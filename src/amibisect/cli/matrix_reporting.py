@@ -1,6 +1,7 @@
 """What `report` and `attach` do with a run of a matrix."""
 
 from amibisect.cli.output import show, show_json, tell
+from amibisect.cli.redacting import remember_patterns
 from amibisect.cli.results import Presentation
 from amibisect.core.errors import UsageError
 from amibisect.matrices.assessment import night_of
@@ -17,6 +18,7 @@ def publish_night(
     night: Night, run: StoredRun, store: Store, how: Presentation, *, online: bool
 ) -> None:
     """The result is shown first, in case it cannot be written."""
+    remember_patterns(run, how.patterns)
     redactor = night_redactor(night, run, how.patterns, how.redact)
     if how.as_json:
         show_json(night_document(night, store, redactor))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from amibisect.cli.output import show, show_json, tell
+from amibisect.cli.redacting import remember_patterns
 from amibisect.core.errors import AmibisectError, UsageError
 from amibisect.reports.narrow_result import narrowing_result
 from amibisect.reports.publish import write_reports
@@ -38,6 +39,7 @@ class Presentation:
 
 def present(run: StoredRun, how: Presentation, *, online: bool) -> list[AmibisectError]:
     """The verdict is shown even if the reports cannot be written. Returns why they could not."""
+    remember_patterns(run, how.patterns)
     redactor = redactor_for(run, how.patterns, how.redact)
     if how.as_json:
         document = result_document(run, redactor)

@@ -43,7 +43,7 @@ _VALUE = re.compile(
 _YAML_BLOCK = re.compile(r"[|>][-+]?\n( {1,80}+)(\S.*+(?:\n\1.*+)*+)")
 _REFERENCE = re.compile(r"\$[{(]|\$\w+$|\[redacted")
 _CALL = re.compile(r"[A-Za-z_][\w.]*+[(\[]")
-_PASSED_ON = re.compile(r"[A-Za-z]++(?:[._][A-Za-z]++)++[,)]++")  # login(token=args.hf_token)
+_PASSED_ON = re.compile(r"[A-Za-z]++(?:[._][A-Za-z]++)++[,)][,);]*+")  # login(token=args.hf_token)
 # "Invalid token: expired". Unlike a password, a token is never a word or a small number.
 _PROSE = re.compile(
     r"(?<=[A-Za-z] )(?:token|credentials): ++(?:(?:[A-Z]?[a-z]{2,}+|No)++|[\d.]{1,8}+)?\W*+"

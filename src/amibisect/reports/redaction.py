@@ -147,8 +147,9 @@ class Redactor:
 def redactor_for(run: "StoredRun", patterns: Iterable[str] = (), enabled: bool = True) -> Redactor:
     # Imported here, as `diff` redacts too and has no use for the search or the store.
     from amibisect.reports.run_redaction import private_texts, public_texts
+    from amibisect.store.patterns import patterns_of
 
-    patterns = (*run.state.plan.redact, *patterns)
+    patterns = (*patterns_of(run), *patterns)
     return Redactor(patterns, known=private_texts(run), enabled=enabled).keeping(public_texts(run))
 
 

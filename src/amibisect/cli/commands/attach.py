@@ -11,6 +11,10 @@ from amibisect.cli.output import confirm, show, show_json, tell
 from amibisect.core.errors import UsageError
 
 _GIST_TO_COME = "https://gist.github.com/ADDRESS-OF-THE-GIST"
+_HISTORY = (
+    "GitHub keeps the earlier versions of a comment and of a gist. If one held something private, "
+    "delete the comment and the gist there first."
+)
 
 IssueAddress = Annotated[
     str, typer.Option("--issue", metavar="URL", help="The issue's address, or owner/repo#123.")
@@ -42,6 +46,7 @@ def attach(
     as_json: options.AsJson = False,
 ) -> None:
     """Post a run's report on a GitHub issue, or update the comment posted before."""
+    from amibisect.cli.redacting import check_redaction, remember_patterns
     from amibisect.reports.content.assemble import build_report
     from amibisect.reports.github.address import find_token, parse_issue, server_from
     from amibisect.reports.github.client import GitHub
@@ -49,6 +54,7 @@ def attach(
     from amibisect.reports.publish import COMMENT, report_files
     from amibisect.reports.redaction import redactor_for
 
+    check_redaction(redact or (), no_redact)
     environment, server = environment_of(context), server_from(os.environ)
     address = parse_issue(issue, server)
     runs = environment.store(store, region, profile)
@@ -63,6 +69,7 @@ def attach(
             f"Run {run_id} is simulated: its fault is invented, so it is not for an issue.",
             "Attach a run that `amibisect run` made on real hosts.",
         )
+    remember_patterns(stored, redact or ())
     redactor = redactor_for(stored, redact or (), enabled=not no_redact)
     files = report_files(
         stored, build_report(stored, redactor, online=environment.online), redactor
@@ -90,7 +97,10 @@ def attach(
     )
     if gist:
         tell(f"{', '.join(files)} go in a secret gist, which anyone with its address can read.")
-    verb = "Replace your earlier comment with this" if thread.own_comment() else "Post this"
+    verb = "Post this"
+    if thread.own_comment():
+        verb = "Replace your earlier comment with this"
+        tell(_HISTORY)
     if not confirm(f"{verb}, as {thread.login or 'an app'}?", yes=yes):
         return finish("Nothing was posted.", action="declined")
     gist_url = upload_gist(github, run_id, files) if gist else None

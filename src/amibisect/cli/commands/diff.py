@@ -9,7 +9,6 @@ from typer import Argument, Option
 from amibisect.cli.environment import environment_of
 from amibisect.cli.options import AsJson, NoRedact, Out, Profile, Redact, Region, StoreLocation
 from amibisect.cli.output import show, tell
-from amibisect.core.errors import UsageError
 
 
 def register(app: typer.Typer) -> None:
@@ -59,13 +58,13 @@ def diff(
     is launched, and no credentials are needed.
     """
     from amibisect.cli.diff_output import RENDERERS, caveats, plan_outputs, write_file
+    from amibisect.cli.redacting import check_redaction
     from amibisect.releases.query import ImageQuery
     from amibisect.reports.diff_sides import resolve_sides
     from amibisect.reports.diff_view import compare_sides, redacted
 
     environment = environment_of(context)
-    if redact and no_redact:
-        raise UsageError("--redact and --no-redact contradict each other.", "Keep one.")
+    check_redaction(redact or (), no_redact)
     on_stdout, files = plan_outputs(form, as_json, output, out)
     sides = resolve_sides(
         (old, new),

@@ -34,12 +34,14 @@ def report(
     as_json: options.AsJson = False,
 ) -> None:
     """Write a run's reports again. Launches nothing."""
+    from amibisect.cli.redacting import check_redaction, remember_patterns
     from amibisect.reports.bundle import bundle_of
     from amibisect.reports.content.assemble import build_report
     from amibisect.reports.publish import PAGE, RESULT, report_files, write_files
     from amibisect.reports.redaction import redactor_for
     from amibisect.reports.terminal import summary_of
 
+    check_redaction(redact or (), no_redact)
     environment = environment_of(context)
     runs = environment.store(store, region, profile)
     stored = runs.read(run)
@@ -56,6 +58,7 @@ def report(
         how = Presentation(as_json, folder, not no_redact, tuple(redact or ()))
         publish_night(night_of(stored, runs), stored, runs, how, online=environment.online)
         return
+    remember_patterns(stored, redact or ())
     redactor = redactor_for(stored, redact or (), enabled=not no_redact)
     content = build_report(stored, redactor, online=environment.online)
     files = report_files(stored, content, redactor)

@@ -1,0 +1,38 @@
+"""The --redact patterns that were given after a run started, one a line in its folder.
+
+They are not in the journal, which another process may be writing.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from amibisect.core.text import read_user_text
+from amibisect.store.files import make_private_folder, write_private
+from amibisect.store.runs import CHILD_MARK
+from amibisect.store.stored_run import StoredRun
+
+_FILE = "redact.txt"
+_LIMIT = 1024 * 1024
+
+
+def patterns_of(run: StoredRun) -> tuple[str, ...]:
+    """All that the run was told to hide, and the run that started it."""
+    parent = run.folder.with_name(run.folder.name.partition(CHILD_MARK)[0])
+    return tuple(dict.fromkeys((*run.state.plan.redact, *_read(parent), *_read(run.folder))))
+
+
+def add_patterns(run: StoredRun, patterns: Sequence[str]) -> Path | None:
+    """The file that holds them, or None if none of them is new."""
+    lines = (each.replace("\n", r"\n").replace("\r", r"\r") for each in patterns)
+    new = [line for line in dict.fromkeys(lines) if line and line not in patterns_of(run)]
+    if not new:
+        return None
+    make_private_folder(run.folder)
+    write_private(run.folder / _FILE, "\n".join((*_read(run.folder), *new, "")).encode())
+    return run.folder / _FILE
+
+
+def _read(folder: Path) -> list[str]:
+    path = folder / _FILE
+    text = read_user_text(path, "the --redact patterns in", _LIMIT) if path.exists() else ""
+    return list(filter(None, text.split("\n")))
