@@ -6,7 +6,7 @@ from amibisect.bisect.narrow.strategy import Narrowing
 from amibisect.bisect.narrow.subject import ANSWER, PROBLEM, SUBJECT, subject_of
 from amibisect.core.codec import to_json_value
 from amibisect.core.errors import UsageError
-from amibisect.runners.reuse import reusable_trials
+from amibisect.runners.reuse import lasting_trials
 from amibisect.runners.scheduler import Scheduler
 from amibisect.store import events
 from amibisect.store.open_run import OpenRun
@@ -20,7 +20,7 @@ def conduct(run: OpenRun, store: Store, scheduler: Scheduler) -> None:
     if not run.state.concluded:
         earlier = store.runs() if plan.reuse and not plan.machine else []
         others = [each for each in earlier if each.state.plan.run != plan.run]
-        scheduler.drive(Bisection(run, reusable_trials(others)))
+        scheduler.drive(Bisection(run, lasting_trials(others)))
     if awaits_narrowing(run):
         _narrow(run, scheduler)
     if awaits_keeping(run):

@@ -108,6 +108,8 @@ def _check(request: Request) -> None:
     has_container = request.axes.container or request.axes.name == "container"
     if request.reproducer.container_args and not has_container:
         raise UsageError("--container-arg has no container to apply to.", "Add --container IMAGE.")
+    if request.reproducer.pull_timeout and not has_container:
+        raise UsageError("--pull-timeout has no container to apply to.", "Add --container IMAGE.")
     if has_container:
         check_container_use(request.reproducer)
 

@@ -107,6 +107,9 @@ ContainerArgs = Annotated[
     list[str] | None,
     _reproducer("--container-arg", "ARG", "For the container's run command. Repeatable."),
 ]
+PullTimeout = Annotated[
+    str | None, _reproducer("--pull-timeout", "TIME", "For the image: 12m, or 1h with --host.")
+]
 NoSettle = Annotated[
     bool, _reproducer("--no-settle", None, "Start at once, without waiting for the driver.")
 ]

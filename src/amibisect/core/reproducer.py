@@ -38,6 +38,7 @@ class Reproducer:
     expect_files: tuple[str, ...] = ()
     collect: tuple[str, ...] = ()
     container_args: tuple[str, ...] = ()
+    pull_timeout: float | None = None  # by default, it depends on whether the host is paid for
 
     @property
     def inputs(self) -> tuple[InputFile, ...]:

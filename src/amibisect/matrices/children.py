@@ -116,6 +116,7 @@ def _reproducer_flags(reproducer: Reproducer) -> list[tuple[str, str | bool | No
         ("--pass-pattern", reproducer.pass_pattern),
         *(("--expect-file", each) for each in reproducer.expect_files),
         *(("--container-arg", each) for each in reproducer.container_args),
+        ("--pull-timeout", format_duration(pull) if (pull := reproducer.pull_timeout) else None),
         ("--no-settle", not reproducer.settle),
         ("--reboot-after-setup", reproducer.reboot_after_setup),
     ]

@@ -150,6 +150,9 @@ def _reproducer(name: str, keys: CheckKeys) -> tuple[Reproducer, dict[str, bytes
         expect_files=keys.expect_files,
         collect=keys.collect,
         container_args=keys.container_args,
+        pull_timeout=parse_duration(keys.pull_timeout, "--pull-timeout")
+        if keys.pull_timeout
+        else None,
     )
 
 

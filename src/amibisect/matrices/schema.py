@@ -128,6 +128,7 @@ class CheckKeys(_Keys):
     expect_files: Several[Text] = _key("Fail without these files.", [])
     collect: Several[Text] = _key("Files to bring back.", [])
     container_args: Several[Text] = _key("For the container's run command.", [])
+    pull_timeout: Text | None = _key("How long an image may take to arrive. By default, 12m.")
     settle: bool = _key("Wait for the driver before starting.", True)
     reboot_after_setup: bool = _key("Reboot between the setup and the check.", False)
     own_host: bool = _key("Share no boot with another check.", False)

@@ -43,6 +43,7 @@ def build_reproducer(
     expect_files: Sequence[str] = (),
     collect: Sequence[str] = (),
     container_args: Sequence[str] = (),
+    pull_timeout: float | None = None,
 ) -> tuple[Reproducer, dict[str, bytes]]:
     """The reproducer (by default a check), and the content of its files by sha256."""
     if files and not (script or check or command or setup):
@@ -53,6 +54,8 @@ def build_reproducer(
     check = _choose_check(script, check, command)
     if not 0.001 <= timeout <= _LONGEST_TIMEOUT:
         raise UsageError("--timeout must be above zero and at most 2d.", "Write it as 90s or 15m.")
+    if pull_timeout is not None and not 1 <= pull_timeout <= _LONGEST_TIMEOUT:
+        raise UsageError("--pull-timeout must be from 1s to 2d.", "Write it as 30m.")
     if reboot_after_setup and setup is None:
         raise UsageError("--reboot-after-setup has no setup to follow.", "Add --setup SCRIPT.")
     variables = parse_variables(env, "--env")
@@ -77,6 +80,7 @@ def build_reproducer(
         expect_files=tuple(_glob(each, "--expect-file") for each in expect_files),
         collect=tuple(_glob(each, "--collect") for each in collect),
         container_args=tuple(container_args),
+        pull_timeout=pull_timeout,
     )
     return reproducer, reader.contents
 

@@ -44,13 +44,15 @@ def trial_key(plan: RunPlan, order: Order, digest: str | None = None) -> str | N
     container = (target.container or "").partition("@")[2] or digest
     if target.image is None or (target.container and not container):
         return None
+    reproducer = plan.reproducer(order.check)
     inputs = {
         "account": plan.account,
         "simulation": plan.simulation,
         "image": target.image.image_id,
         "container": container.rpartition("@")[2] if target.container and container else None,
         "target": to_json_value(replace(target, image=None, container=None)),
-        "reproducer": to_json_value(replace(plan.reproducer(order.check), name="")),
+        "reproducer": to_json_value(replace(reproducer, name="", pull_timeout=None)),
+        "check": plan.version if reproducer.check else None,  # its code comes with amibisect
         "launch": [launch.via, launch.user_data, launch.disk_gib, launch.instance_profile],
         "network": [sorted(launch.subnets), sorted(launch.security_groups)],
     }
@@ -68,6 +70,14 @@ def reusable_trials(runs: Iterable[StoredRun]) -> Iterator[StoredTrial]:
                 and trial.result.cause in _JUDGED_BY_THE_REPRODUCER
             ):
                 yield StoredTrial(run, trial)
+
+
+def lasting_trials(runs: Iterable[StoredRun]) -> Iterator[StoredTrial]:
+    """Those that hold at any age. A driver such as 580 means its branch's newest, which moves."""
+    for stored in reusable_trials(runs):
+        driver = stored.trial.order.target.driver
+        if driver is None or "." in driver:
+            yield stored
 
 
 def reuse(run: OpenRun, stored: StoredTrial, order: Order) -> None:

@@ -45,6 +45,7 @@ def run(
     expect_files: flag.ExpectFiles = None,
     collect: flag.Collect = None,
     container_args: flag.ContainerArgs = None,
+    pull_timeout: flag.PullTimeout = None,
     no_settle: flag.NoSettle = False,
     reboot_after_setup: flag.RebootAfterSetup = False,
     deterministic: flag.Deterministic = False,
@@ -124,6 +125,7 @@ def run(
         expect_files=expect_files or (),
         collect=collect or (),
         container_args=container_args or (),
+        pull_timeout=parse_duration(pull_timeout, "--pull-timeout") if pull_timeout else None,
     )
     launch = LaunchSettings(
         via=via.value,

@@ -90,7 +90,9 @@ def uses_runtime(target: Target, reproducer: Reproducer) -> bool:
 def container_seconds(target: Target, reproducer: Reproducer) -> float:
     """What a container adds to a trial, at most."""
     seconds = _RUNTIME_SECONDS if uses_runtime(target, reproducer) else 0
-    return seconds + (_pull_seconds(target) + _CLOSING_SECONDS if target.container else 0)
+    return seconds + (
+        _pull_seconds(target, reproducer) + _CLOSING_SECONDS if target.container else 0
+    )
 
 
 def prepare_container(remote: Remote, job: Job) -> Container:
@@ -103,7 +105,8 @@ def prepare_container(remote: Remote, job: Job) -> Container:
     arguments = parse_container_arguments(reproducer.container_args)
     output = remote.run(_preparation(job, arguments))
     job.folder.mkdir(parents=True, exist_ok=True)
-    if image and (refusal := refusal_of(output, image, reproducer, _pull_seconds(job.target))):
+    pull_seconds = _pull_seconds(job.target, reproducer)
+    if image and (refusal := refusal_of(output, image, reproducer, pull_seconds)):
         with (job.folder / PREPARATION_LOG).open("a", encoding="utf-8") as log:
             log.write(f"== container\n{output.log}")
         return Container(job, refusal)
@@ -141,9 +144,9 @@ def undo_containers(remote: Remote, run: str, key: str) -> tuple[str, ...]:
     return (*printable(output.text("left")).splitlines(), *(stopped if output.exit_code else ()))
 
 
-def _pull_seconds(target: Target) -> float:
+def _pull_seconds(target: Target, reproducer: Reproducer) -> float:
     """The budget must hold all of it, on a host that is paid for."""
-    return 12 * MINUTE if target.image else HOUR
+    return reproducer.pull_timeout or (12 * MINUTE if target.image else HOUR)
 
 
 def _name(run: str) -> str:
@@ -152,7 +155,7 @@ def _name(run: str) -> str:
 
 def _preparation(job: Job, arguments: ContainerArguments) -> HostJob:
     login = login_for(job.target.container or "", job.reproducer)
-    pull_seconds = _pull_seconds(job.target) if job.target.container else 0
+    pull_seconds = _pull_seconds(job.target, job.reproducer) if job.target.container else 0
     return HostJob(
         id=f"{job.id}.container",
         script=PREPARE_SCRIPT,

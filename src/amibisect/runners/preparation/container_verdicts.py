@@ -41,7 +41,8 @@ def refusal_of(
     if problem in _RUNTIME_PROBLEMS:
         return unprepared(_RUNTIME_PROBLEMS[problem].format(unit=record.get("unit")), output.log)
     if problem == "slow":
-        return unprepared(f"{image} was not pulled within {format_duration(pull_seconds)}")
+        limit = format_duration(pull_seconds)
+        return unprepared(f"{image} was not pulled within {limit}, which --pull-timeout raises")
     if problem:
         return _failed_pull(output, image, reproducer, record.get("engine"))
     if output.exit_code or "engine" not in record:
