@@ -54,6 +54,8 @@ def overview(planned: Planned, expected: Estimate) -> str:
     if expected.launches:
         market = "spot" if plan.launch.spot else plan.launch.capacity_reservation or "on demand"
         where = f"{market}{f' in {plan.region}' if plan.region else ''}"
+        affordable = expected.expected_usd <= plan.budget
+        caveat = "more if something fails" if affordable else "the budget stops it sooner"
         rows += [
             ("Launches", f"{len(expected.launches):,}, {where}, up to {plan.parallel} at a time"),
             *(("", line) for line in _prices(expected)),
@@ -61,7 +63,7 @@ def overview(planned: Planned, expected: Estimate) -> str:
             (
                 "Expected",
                 f"{format_usd(expected.expected_usd)} and about "
-                f"{format_duration(expected.expected_seconds)}; more if something fails",
+                f"{format_duration(expected.expected_seconds)}; {caveat}",
             ),
             ("Worst case", f"{format_usd(plan.budget)}, the budget, bisections included"),
         ]
