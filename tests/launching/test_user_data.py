@@ -92,11 +92,14 @@ def test_large_user_data_is_compressed_to_the_same_bytes_each_time():
     ("own", "message"),
     [
         ("echo hello", "not a script"),
+        (" \n", "is empty"),
+        ("#cloud-config\nruncmd:\n\t- date\n", "cloud-config .* not valid YAML, at its line 3"),
+        (NODE_CONFIG.replace("  kubelet", "\tkubelet"), "NodeConfig .* at its line 6"),
         ('Content-Type: multipart/mixed; boundary="B"\n\n--A\n', "has no part"),
         ("Content-Type: application/node.eks.aws\n\nkind: [", "not a NodeConfig"),
         ("#!/bin/sh\n# " + random.Random(1).randbytes(20_000).hex(), "EC2 takes 16 KiB"),
     ],
-    ids=["plain", "boundary", "yaml", "size"],
+    ids=["plain", "empty", "cloud-config", "node-config", "boundary", "yaml", "size"],
 )
 def test_unusable_user_data_is_refused(own, message):
     with pytest.raises(UsageError, match=message):

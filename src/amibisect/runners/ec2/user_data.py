@@ -10,6 +10,8 @@ import quopri
 import re
 from dataclasses import dataclass
 
+import yaml
+
 from amibisect.core.errors import UsageError
 from amibisect.core.text import decode_text, format_size
 from amibisect.runners.ec2 import node_config
@@ -51,6 +53,8 @@ def build_user_data(deadline: float, own: str | None, *, amazon_linux: bool = Fa
 
 
 def check_user_data(own: str) -> None:
+    if not own.strip():
+        raise UsageError("The user data is empty.", "Check that the file was saved.")
     size = len(build_user_data(_FAR_DEADLINE, own, amazon_linux=True))
     if size > USER_DATA_LIMIT - 64:  # another deadline may compress a little worse
         raise UsageError(
@@ -58,6 +62,21 @@ def check_user_data(own: str) -> None:
             f"{format_size(USER_DATA_LIMIT)}.",
             "Move the bulk of it to --setup and --file.",
         )
+    for part in _parts_of(own):
+        if part.content_type == "text/cloud-config":  # cloud-init would boot without it
+            _require_yaml(part.text, "cloud-config")
+
+
+def _require_yaml(text: str, what: str) -> None:
+    try:
+        list(yaml.compose_all(text, yaml.BaseLoader))
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        where = f", at its line {mark.line + 1}" if mark else ""
+        raise UsageError(
+            f"The {what} in the user data is not valid YAML{where}.",
+            "Indent with spaces only, and quote a value that holds a colon.",
+        ) from error
 
 
 def joined_cluster(own: str | None) -> str | None:
@@ -100,6 +119,8 @@ def _parts_of(own: str | None) -> list[Part]:
             return [Part(content_type, text)]
     if node_config.parse_node_config(text):
         return [Part(node_config.CONTENT_TYPE, text)]
+    if "NodeConfig" in text:
+        _require_yaml(text, "NodeConfig")
     raise UsageError(
         "The user data is not a script, a cloud-config, a NodeConfig or a MIME document.",
         "Start a script with #!/bin/sh and a cloud-config with #cloud-config.",
