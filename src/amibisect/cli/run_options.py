@@ -38,7 +38,7 @@ Good = Annotated[
 Bad = Annotated[str | None, _range("--bad", "RELEASE", "One that fails.")]
 Family = Annotated[
     str | None,
-    _range("--family", "NAME", "eks-al2023-nvidia, eks-al2-gpu, ecs-gpu or dlami-base."),
+    _range("--family", "NAME", "Such as eks-al2023-nvidia. `amibisect releases` lists them."),
 ]
 K8s = Annotated[str | None, _range("--k8s", "VERSION", "The Kubernetes version of an EKS family.")]
 Name = Annotated[str | None, _range("--name", "GLOB", "Your own images, by name. Needs --owner.")]
@@ -69,7 +69,7 @@ Allow = Annotated[
 ]
 
 _reproducer = _under("The reproducer")
-Command = Annotated[list[str] | None, Argument(metavar="[-- COMMAND...]", show_default=False)]
+Command = Annotated[list[str] | None, Argument(metavar="-- COMMAND", show_default=False)]
 Script = Annotated[
     Path | None, _reproducer("--script", "FILE", "Exits 0 to pass, 125 to skip, else fails.")
 ]
@@ -90,7 +90,9 @@ Secrets = Annotated[
     list[str] | None,
     _reproducer("--secret", "NAME=PARAMETER", "A variable from Parameter Store. Repeatable."),
 ]
-Timeout = Annotated[str, _reproducer("--timeout", "TIME", "A longer run fails.")]
+Timeout = Annotated[
+    str, _reproducer("--timeout", "TIME", "A run that takes longer fails: 90s, 15m or 2h.")
+]
 FailPattern = Annotated[
     str | None, _reproducer("--fail-pattern", "REGEX", "The bug is a line that matches.")
 ]
@@ -133,7 +135,8 @@ Narrow = Annotated[bool, _search("--narrow", None, "Go on to find the packages a
 Parallel = Annotated[int, _search("--parallel", "N", "Hosts at once.")]
 Fresh = Annotated[bool, _search("--fresh", None, "Do not reuse the trials of earlier runs.")]
 OnUnreachable = Annotated[
-    Unreachable, _search("--unreachable", "skip|fail", "A release that never answers.")
+    Unreachable,
+    _search("--unreachable", "skip|fail", "How a release counts whose hosts never answer."),
 ]
 
 _money = _under("Money")
@@ -158,11 +161,16 @@ _launch = _under("Instances")
 Subnets = Annotated[
     list[str] | None, _launch("--subnet", "ID", "By default, the default VPC's. Repeatable.")
 ]
-SecurityGroups = Annotated[list[str] | None, _launch("--security-group", "ID", "Repeatable.")]
+SecurityGroups = Annotated[
+    list[str] | None,
+    _launch("--security-group", "ID", "In place of that of `amibisect setup`. Repeatable."),
+]
 InstanceProfile = Annotated[
     str | None, _launch("--instance-profile", "NAME", "By default, that of `amibisect setup`.")
 ]
-Tags = Annotated[list[str] | None, _launch("--tag", "KEY=VALUE", "Repeatable.")]
+Tags = Annotated[
+    list[str] | None, _launch("--tag", "KEY=VALUE", "Put on all that the run creates. Repeatable.")
+]
 UserData = Annotated[
     Path | None, _launch("--user-data", "FILE", "A script, cloud-config, NodeConfig or MIME file.")
 ]
