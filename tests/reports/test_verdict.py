@@ -12,7 +12,8 @@ from amibisect.reports.result import result_document
 from amibisect.reports.terminal import belief_picture
 from amibisect.reports.timeline import percent, stops_of, with_changes_marked
 from amibisect.reports.verdict import verdict_of
-from tests.support.runs import RunWriter, found_at, release_points
+from amibisect.store import events
+from tests.support.runs import RunWriter, found_at, found_run, release_points
 
 SWEEP = (Transition(0, 1, True), Transition(1, 2, False), Transition(2, 3, True))
 ON_A_MACHINE = {
@@ -268,3 +269,30 @@ def test_a_version_is_marked_where_it_differs_from_the_row_above(tmp_path):
 
 def test_a_chance_is_never_rounded_up():
     assert [percent(each) for each in (0.004, 0.29, 0.949, 0.9999)] == ["<1%", "29%", "94%", ">99%"]
+
+
+def test_what_stays_changed_on_a_machine_is_reported_until_it_is_put_back(tmp_path):
+    writer = RunWriter(tmp_path, **ON_A_MACHINE)
+    writer.boot(0, "pass")
+    writer.run.append(events.MachineReturned(("Driver 580.95.05 is still installed.",)))
+    run = writer.finish()
+    write_reports(run, tmp_path / "out")
+    for name in ("report.html", "report.md", "result.json"):
+        assert "Driver 580.95.05 is still installed." in (tmp_path / "out" / name).read_text()
+    run.state.apply(events.MachineReturned(()), writer.now())
+    assert "not as it was" not in " ".join(verdict_of(run.state).details)
+
+
+@pytest.mark.parametrize(("signature", "doubted"), [(None, True), ("fabric-not-ready", False)])
+def test_a_culprit_that_fails_unlike_the_bad_end_is_doubted(tmp_path, signature, doubted):
+    writer = RunWriter(tmp_path)
+    writer.boot(6, "fail", signature="fabric-not-ready")
+    writer.boot(4, "pass")
+    writer.boot(5, "fail", signature=signature)
+    details = " ".join(verdict_of(writer.finish(found_at(5)).state).details)
+    assert ("v20251108 failed without showing fabric-not-ready" in details) == doubted
+
+
+def test_a_failure_that_prints_nothing_is_described(tmp_path):
+    run = found_run(tmp_path, bad={"cause": Cause.TIMEOUT, "reason": "timed out after 15m"})
+    assert "v20251108: timed out after 15m." in verdict_of(run.state).details

@@ -122,3 +122,22 @@ def test_any_ratio_of_costs_leads_to_the_culprit(boot_cost):
 
 def test_trials_measured_as_taking_no_time_are_still_chosen():
     assert decide(DEFAULT, [1] * 9, boots((0, "."), (8, "F")), costs=Costs(0, 0)).launch
+
+
+def test_a_clean_sweep_vouches_only_for_what_its_least_tried_release_showed():
+    world = World([0] * 8)
+    found = Drive(world, SearchSettings(Goal.SWEEP)).finish()
+    fewest = min(map(world.boots.count, range(8)))
+    assert found.status == "all-pass"
+    assert 1 - (1 - found.missed_rate) ** fewest == pytest.approx(found.confidence)
+
+
+def test_a_sweep_looks_for_a_lone_flaky_release_where_the_notes_suggest_none():
+    rates = [0, 0, 0.5, 0, 0, 0, 0, 0.5, 0.5]
+    suspicion = [1, 1, 1, 1, 1, 1, 1, 60, 1]
+    sweeps = (
+        Drive(World(rates, seed=seed), SearchSettings(Goal.SWEEP), suspicion=suspicion)
+        for seed in range(16)
+    )
+    found = [[each.after for each in sweep.finish().transitions] for sweep in sweeps]
+    assert found.count([2, 3, 7]) >= 15

@@ -66,6 +66,7 @@ def result_document(
         "details": list(report.verdict.details),
         "next": report.verdict.next_step,
         "stop_reason": state.stop_reason if status is Status.STOPPED else None,
+        "left_on_machine": list(state.left_on_machine),
         "not_tested": list(untested_conditions(state)),
         "failing_line": report.failing_line,
         "findings": [

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from amibisect.bisect.bisection import belief_of
-from amibisect.bisect.observations import judged
+from amibisect.bisect.observations import judged, sought_signatures
 from amibisect.core.conclusion import Conclusion, Goal, Status
 from amibisect.core.plan import AMI_AXIS, RunPlan
 from amibisect.core.text import counted
@@ -14,6 +14,7 @@ from amibisect.store.state import RunState
 
 _NOUNS = {AMI_AXIS: "release", "driver": "driver", "container": "container image"}
 _LISTED = 5
+_PRINTED = (Cause.EXIT_CODE, Cause.PATTERN)  # the failing line speaks for these
 
 
 @dataclass(frozen=True)
@@ -114,10 +115,15 @@ class _Wording:
         if not breaks:
             return Verdict(headline, details, f"Move to {self._name(after)} or a later one.")
         step = "look for the cause among the changes"
-        if self.plan.simulation:
-            return Verdict(headline, details, "For a real answer, use `amibisect run`.")
         if self.plan.axis == AMI_AXIS and not self.plan.machine:
-            step = f"find the package at fault with `amibisect narrow {self.plan.run}`"
+            run = "" if self.plan.simulation else f" {self.plan.run}"
+            step = f"find the package at fault with `amibisect narrow{run}`"
+        if self.plan.simulation:
+            advice = (
+                f"After a real run you would stay on {self._name(before)}, {step}, and post this "
+                "report with `amibisect attach`. Start one with `amibisect run`."
+            )
+            return Verdict(headline, details, advice)
         return Verdict(headline, details, f"Stay on {self._name(before)} for now, and {step}.")
 
     def _range(self) -> Verdict:
@@ -151,8 +157,14 @@ class _Wording:
         details = [f"No failure was seen in {self._effort()}."]
         if self._total(Outcome.FAIL):
             details = [f"{self._total(Outcome.FAIL)} of {self._effort()} failed, too few to count."]
-        if missed := self.conclusion.missed_rate:
-            unit = "runs" if self.plan.on_one_boot else "boots"
+        missed, unit = self.conclusion.missed_rate, "runs" if self.plan.on_one_boot else "boots"
+        if missed and self.plan.search.goal is Goal.SWEEP:
+            details += self._counts(self._tested[-1])
+            details.append(
+                f"On the least tried {self.noun}, a failure on fewer than {missed:.0%} of {unit} "
+                "could have been missed. To look harder at one, make it the last of the range."
+            )
+        elif missed:
             details.append(
                 f"A failure on fewer than {missed:.0%} of {unit} could have been missed; "
                 "--rarest looks for rarer ones."
@@ -214,6 +226,7 @@ class _Wording:
         transitions = self.conclusion.transitions
         changes = [
             f"{'fails' if each.to_failing else 'passes again'} from {self._name(each.after)}"
+            + (" at the latest" if each.after > each.before + 1 else "")
             for each in transitions
         ]
         return Verdict(
@@ -243,6 +256,12 @@ class _Wording:
             yield f"The failure is intermittent, and varies from {varies}{self._rates()}."
         if self.plan.search.deterministic and conclusion.status is not Status.STOPPED:
             yield "This assumes that the failure shows on every run (--deterministic)."
+        elif self.plan.search.goal is Goal.SWEEP and conclusion.transitions:
+            yield (
+                f"This assumes that all failing {self.noun}s fail about equally often. "
+                "A stretch with a rarer failure could have been missed."
+            )
+        yield from dict.fromkeys(self._ways_of_failing())
         if self.plan.on_one_boot and self.trials:
             yield (
                 "All runs shared one boot of one machine, so a failure that comes with some boots "
@@ -254,6 +273,28 @@ class _Wording:
             yield f"A different failure was seen on {where}, and counted as a skip."
         if reused := sum(each.reused_from is not None for each in self.trials):
             yield f"{counted(reused, 'trial')} came from earlier runs; --fresh refuses those."
+        if left := self.state.left_on_machine:
+            yield " ".join(("The machine is not as it was.", *left))
+
+    def _ways_of_failing(self) -> Iterator[str]:
+        """Beside each change: how it failed if no line shows that, and whether as the bad end."""
+        sought = sought_signatures(self.state)
+        known = listed(sorted(filter(None, sought)), "or") if None not in sought else ""
+        for change in self.conclusion.transitions:
+            index = change.after if change.to_failing else change.before
+            results = [
+                each.result
+                for each in self.trials
+                if each.order.point == self.plan.points[index].label
+                and each.outcome is Outcome.FAIL
+            ]
+            if silent := {each.reason for each in results if each.cause not in _PRINTED}:
+                yield f"{self._name(index)}: {'; '.join(sorted(silent)[:3])}."
+            if known and not any(each.signature for each in results):
+                yield (
+                    f"{self._name(index)} failed without showing {known}, so that may be another "
+                    "fault. --fail-pattern counts only the one you name."
+                )
 
     def _rates(self) -> str:
         good, bad = self.conclusion.good_rate, self.conclusion.bad_rate
@@ -294,7 +335,7 @@ class _Wording:
 
     @property
     def _skipped(self) -> list[str]:
-        return [stop.label for stop in self.stops if stop.state == "skip"]
+        return [self._name(i) for i, stop in enumerate(self.stops) if stop.state == "skip"]
 
     @property
     def _tested(self) -> list[int]:

@@ -64,6 +64,7 @@ class RunState:
     records: dict[str, Any] = field(default_factory=dict)
     holds_machine: bool = False  # an existing machine has yet to be put back as it was
     machine_changes: list[events.MachineChanged] = field(default_factory=list)  # since then
+    left_on_machine: tuple[str, ...] = ()  # what the last try to put it back could not undo
     rebooting_since: float | None = None  # unless the machine is known to be back
 
     @classmethod
@@ -136,8 +137,10 @@ class RunState:
                 self.rebooting_since = at if change == "reboot" else None
             case events.TrialFinished():
                 self.rebooting_since = None
-            case events.MachineReturned(left=()):
-                self.holds_machine, self.machine_changes = False, []
+            case events.MachineReturned(left):
+                self.left_on_machine = left
+                if not left:
+                    self.holds_machine, self.machine_changes = False, []
 
     def _apply_to_host(self, event: events.Event, at: float) -> None:
         match event:

@@ -1,6 +1,7 @@
 """The belief about a range that may go bad, good and bad again: a hidden Markov chain."""
 
 import copy
+import math
 from functools import cache
 from typing import Self
 
@@ -11,8 +12,7 @@ from amibisect.bisect.strategy import information, rates
 from amibisect.bisect.strategy.rates import Floats
 
 EXPECTED_TRANSITIONS = 3
-# However long the range, a release that alone behaves differently must stay believable.
-SWITCH_LIMITS = (0.05, 0.25)
+LIKELIEST_SWITCH = 0.25
 
 
 @cache
@@ -25,7 +25,11 @@ def _pairs() -> tuple[NDArray[np.intp], Floats]:
 
 def switch_chances(weights: Floats) -> Floats:
     """The prior chance of a transition in each gap."""
-    return (EXPECTED_TRANSITIONS * weights / float(weights.sum() or 1.0)).clip(*SWITCH_LIMITS)
+    # At this chance, about one release in the range differs from both its neighbours. So such a
+    # release is looked for, however long the range and however innocent its notes.
+    least = min(1 / (1 + math.sqrt(len(weights))), LIKELIEST_SWITCH)
+    chances = EXPECTED_TRANSITIONS * weights / float(weights.sum() or 1.0)
+    return chances.clip(least, LIKELIEST_SWITCH)
 
 
 class History:

@@ -99,9 +99,12 @@ def _not_reproduced(tally: Tally, posterior: Change | History) -> Conclusion:
     settings, boots = tally.settings, tally.boots_of(tally.points[-1])
     if tally.failed:
         return Conclusion(Status.NO_DIFFERENCE, confidence=settings.confidence, contradicted=True)
+    confidence = 1 - (1 - settings.rarest) ** boots
+    if settings.goal is Goal.SWEEP:  # which speaks for every point, so the least tried one counts
+        boots, confidence = min(map(tally.boots_of, tally.points)), settings.confidence
     clean = replace(
         estimates.summary(tally, posterior),
-        confidence=1 - (1 - settings.rarest) ** boots,
+        confidence=confidence,
         missed_rate=1 - (1 - settings.confidence) ** (1 / boots),
         good_rate=None,
         bad_rate=None,
