@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from amibisect.sandbox.faults import Fault
 from tests.support.gpu_host import DRIVER, REGISTERING, rpm_row, smi_report, tree_of
 from tests.support.sandbox import boot, environment_for
 from tests.support.sshd import running_sshd
@@ -53,6 +54,15 @@ def test_an_instance_is_read_over_ssm_with_no_timer(cli, folder_cloud):
     assert folder_cloud.instances()[0].host.deadline() is None
     folder_cloud.aws.call("ec2", "TerminateInstances", InstanceIds=[instance])
     assert cli("inspect", "--instance", instance, environment=environment).code == 4
+
+
+def test_a_refused_instance_is_not_answered_with_the_policy_that_refused_it(cli, cloud):
+    instance = boot(cloud)
+    cloud.faults.inject("ssm:SendCommand", Fault.DENIED, times=None)
+    done = cli("inspect", "--instance", instance, environment=environment_for(cloud))
+    assert done.code == 4
+    assert "only on instances that amibisect launched" in done.err
+    cloud.aws.call("ec2", "TerminateInstances", InstanceIds=[instance])
 
 
 @pytest.mark.parametrize(

@@ -70,12 +70,13 @@ class Machine(HostFolder):
     def reboots(self):
         return len(self.read("reboots"))
 
-    def trial(self, setup=None, **target):
+    def trial(self, setup=None, settle=True, **target):
         if setup:
             (self.folder / "setup.sh").write_text(setup)
         reproducer, contents = build_reproducer(
             command=("sh", "-c", 'echo >>"$AMIBISECT_ROOT/runs"'),
             setup=setup and self.folder / "setup.sh",
+            settle=settle,
         )
         for digest, content in contents.items():
             (self.folder / digest).write_bytes(content)

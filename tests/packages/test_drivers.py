@@ -144,3 +144,11 @@ def test_undo_waits_for_the_transaction_of_a_cancelled_trial(make_machine):
         machine.read("begun")
         assert undo(machine.remote, "end") == ()
     assert machine.shell("dpkg-query -W runc") == "runc\t1.0-1\n"
+
+
+def test_no_settle_verifies_the_driver_without_waiting_for_the_fabric(make_machine):
+    machine = make_machine("deb")
+    machine.write("units", "Id=nvidia-fabricmanager.service\nActiveState=activating\n")
+    machine.stand_in("sleep", '[ "$1" != 1 ] || echo >>"$AMIBISECT_ROOT/waits"')
+    assert machine.trial(driver="570", settle=False).outcome is Outcome.PASS
+    assert machine.read("waits").count("\n") < 20  # settling would look 300 times

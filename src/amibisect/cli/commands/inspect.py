@@ -10,7 +10,7 @@ import typer
 from amibisect.cli.environment import Environment, environment_of
 from amibisect.cli.options import AsJson, Profile, Region
 from amibisect.cli.output import show, show_json, tell
-from amibisect.core.errors import ExitCode, UsageError
+from amibisect.core.errors import BlockedError, ExitCode, UsageError
 
 if TYPE_CHECKING:
     from amibisect.evidence.snapshot import Snapshot
@@ -77,6 +77,7 @@ def inspect(
 def _read_instance(
     environment: Environment, instance: str, region: str | None, profile: str | None
 ) -> tuple["Snapshot", int | None]:
+    from amibisect.core.aws import AwsError
     from amibisect.runners.inspection import gpus_of_instance, take_snapshot
     from amibisect.runners.transports.ssm import SsmTransport
 
@@ -87,7 +88,17 @@ def _read_instance(
     tell(f"Reading {instance} over SSM")
     remedy = "Give it an instance profile with AmazonSSMManagedInstanceCore, or use --host."
     transport = SsmTransport(aws, instance, environment.clock)
-    return take_snapshot(transport, environment.clock, remedy), expected_gpus
+    try:
+        return take_snapshot(transport, environment.clock, remedy), expected_gpus
+    except AwsError as error:
+        if not (error.denied and error.action.endswith("SendCommand")):
+            raise
+        raise BlockedError(
+            f"You may not run commands on {instance}. The policy that `amibisect setup "
+            "--print-policy` prints allows that only on instances that amibisect launched.",
+            "Use a --profile with ssm:SendCommand on this instance, or --host USER@HOST, or run "
+            "`amibisect inspect` on the instance itself.",
+        ) from error
 
 
 def _read_machine(

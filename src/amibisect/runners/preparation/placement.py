@@ -54,7 +54,7 @@ class _Placement:
     def carry_out(self) -> Prepared:
         steps, target = self._steps, self._target
         name = _name_of(target, self._job.run)
-        repeat = steps.survey(name, fresh=self._job.fresh)
+        repeat = steps.survey(name, fresh=self._job.fresh, settle=self._job.reproducer.settle)
         flavour = steps.original.facts.driver_flavour
         self._plan = {move: driver.keeping_flavour(move, flavour) for move in self._asked()}
         kernel = kernel_after(self._planned, steps.original_kernel)

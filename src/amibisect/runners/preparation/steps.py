@@ -69,9 +69,10 @@ class Steps:
     def original_kernel(self) -> str:
         return self.original.facts.kernel or ""
 
-    def survey(self, target: str, *, fresh: bool) -> bool:
+    def survey(self, target: str, *, fresh: bool, settle: bool = True) -> bool:
         """Whether the host was last confirmed for `target`. If so, `now` is how it was then."""
-        output = self._run("survey", ("survey", target, *(["fresh"] if fresh else [])))
+        arguments = ("survey", target, *(["fresh"] if fresh else []))
+        output = self._run("survey", arguments, {"NO_SETTLE": "" if settle else "yes"})
         self._require_success(output, "the host could not be surveyed")
         self.original = read_snapshot(output.folder("original"))
         return "repeat" in output.files

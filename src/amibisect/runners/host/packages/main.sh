@@ -47,7 +47,9 @@ survey() {
         cp -R "$state/prepared" out/now && : >out/repeat
     else
         # Some images install their driver's packages during the first boot.
-        [ -d "$state/original" ] || sh settle.sh "$SETTLE_SECONDS"
+        if [ ! -d "$state/original" ]; then
+            if [ -n "${NO_SETTLE:-}" ]; then await_module; else sh settle.sh "$SETTLE_SECONDS"; fi
+        fi
         look
     fi
     if [ ! -d "$state/original" ]; then
