@@ -16,7 +16,9 @@ _MOST_SPELLED_OUT = 2
 
 def narrowed_verdict(narrowed: Narrowed, release: Verdict, state: RunState) -> Verdict:
     own = _Wording(narrowed, state).verdict()
-    step = release.next_step if state.plan.simulation else own.next_step
+    step = own.next_step
+    if state.plan.simulation:
+        step = "For a real answer, use `amibisect run`, and then `amibisect narrow`."
     return Verdict(own.headline, (*own.details, release.headline, *release.details), step)
 
 

@@ -120,8 +120,8 @@ class _Wording:
             step = f"find the package at fault with `amibisect narrow{run}`"
         if self.plan.simulation:
             advice = (
-                f"After a real run you would stay on {self._name(before)}, {step}, and post this "
-                "report with `amibisect attach`. Start one with `amibisect run`."
+                f"After a real run you would stay on {self._name(before)}, {step}, and send this "
+                "report upstream. Start one with `amibisect run`."
             )
             return Verdict(headline, details, advice)
         return Verdict(headline, details, f"Stay on {self._name(before)} for now, and {step}.")

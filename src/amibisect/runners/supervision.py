@@ -55,7 +55,9 @@ def supervise(
 
 def reason_of(stop: Stop) -> str:
     if isinstance(stop, Interrupted):
-        return f"It was interrupted by {signal.Signals(stop.exit_code - 128).name}."
+        number = signal.Signals(stop.exit_code - 128)
+        how = "with Ctrl-C" if number is signal.SIGINT else f"by the signal {number.name}"
+        return f"The run was interrupted {how}."
     return stop.cause
 
 

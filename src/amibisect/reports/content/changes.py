@@ -148,7 +148,7 @@ def _remarks(pair: Pair, old: Stop, new: Stop) -> Iterator[str]:
     yield from container_facts.container_remarks(_container(pair.old), _container(pair.new))
     ours, theirs = _facts(pair.old), _facts(pair.new)
     if ours.driver and ours.driver == theirs.driver:
-        yield f"The loaded driver is {ours.driver} on both."
+        yield f"The loaded driver is {ours.driver} on both {old.label} and {new.label}."
     elif ours.driver and theirs.driver:
         yield f"The loaded driver goes from {ours.driver} to {theirs.driver}."
     if old.ready is None or new.ready is None:
