@@ -7,6 +7,7 @@ from amibisect.evidence.groups import group_of
 from amibisect.evidence.packages import Group, SettingChange
 from amibisect.evidence.snapshot import Snapshot
 from amibisect.evidence.suspects import most_suspect
+from amibisect.reports.diff_pages import change_words
 from tests.diff.samples import manifest
 
 HOST = ["glibc 2.34-1", "bash 5.2-1", "rpm 4.16-1", *(f"tool{n} 1-1" for n in range(120))]
@@ -230,3 +231,14 @@ def test_settings_are_compared_only_in_groups_that_both_hosts_gave():
         SettingChange("Module streams", "b", None, "1"),
         SettingChange("Module streams", "nvidia-driver", "580-dkms", "latest-dkms"),
     )
+
+
+def test_a_lower_build_of_the_same_version_is_not_the_first_suspect():
+    old = manifest("containerd 2.1.4-1.eks.amzn2023", "runc 1.3.1-1", "crun 2:1.0-1")
+    new = manifest("containerd 2.1.4-1.amzn2023", "runc 1.3.3-2", "crun 1:1.0-1")
+    ranked = most_suspect(compare(old, new), 3)
+    assert [(each.name, change_words(each)) for each in ranked] == [
+        ("crun", "DOWNGRADED"),
+        ("runc", "upgraded"),
+        ("containerd", "downgraded (build only)"),
+    ]

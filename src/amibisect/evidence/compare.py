@@ -17,7 +17,7 @@ from amibisect.evidence.packages import (
 )
 from amibisect.evidence.pairing import pair_packages
 from amibisect.evidence.snapshot import Snapshot
-from amibisect.evidence.versions import VersionOrder
+from amibisect.evidence.versions import VersionOrder, split_version
 
 _GROUP_RANK = {group: rank for rank, group in enumerate(Group)}
 
@@ -90,7 +90,14 @@ def _moved(before: Package, after: Package, direction: int, multiarch: set[str])
         old_name=before.name if renamed else None,
         arch=after.arch if several else None,
         downgrade=lower,
+        build_only=lower and _same_but_for_release(before.version, after.version),
     )
+
+
+def _same_but_for_release(old: str, new: str) -> bool:
+    before, after = split_version(old), split_version(new)
+    epochs = {before.epoch, after.epoch} - {None}
+    return before.upstream == after.upstream and len(epochs) < 2
 
 
 def _one_sided(package: Package, kind: ChangeKind, multiarch: set[str]) -> Change:

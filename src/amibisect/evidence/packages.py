@@ -5,6 +5,7 @@ from enum import StrEnum
 from typing import Literal
 
 Scheme = Literal["rpm", "deb"]
+BUILD_ONLY = "downgraded (build only)"  # how every report words `Change.build_only`
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,7 @@ class Change:
     old_name: str | None = None  # only for a rename
     arch: str | None = None  # only where several architectures of the package are installed
     downgrade: bool = False  # also set for a rename to a lower version
+    build_only: bool = False  # a downgrade in name: the same version, whose release sorts lower
 
 
 @dataclass(frozen=True)

@@ -44,6 +44,8 @@ def _weight(change: Change) -> int:
 
 
 def _size_of_step(change: Change) -> int:
+    if change.build_only:
+        return 0  # less than a new version, but the build may have lost a patch
     if change.downgrade or change.kind is ChangeKind.REMOVED:
         return 15
     if change.old is None or change.new is None:

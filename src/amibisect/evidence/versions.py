@@ -89,6 +89,9 @@ def _compare_part(a: str, b: str, scheme: Scheme) -> int:
         return 0
     if scheme == "deb":
         a, b = _UNRANKED_IN_DEBIAN.sub(".", a), _UNRANKED_IN_DEBIAN.sub(".", b)
+    else:  # univers is slow, and equal parts before a dot decide nothing
+        while (shared := a.find(".") + 1) and a[:shared] == b[:shared]:
+            a, b = a[shared:], b[shared:]
     return _COMPARATORS[scheme](a, b)
 
 

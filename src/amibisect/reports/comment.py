@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from amibisect import __version__
 from amibisect.core.text import counted
-from amibisect.evidence.packages import Change, Group, SettingChange
+from amibisect.evidence.packages import BUILD_ONLY, Change, Group, SettingChange
 from amibisect.reports.content.excerpts import clipped, shortened
 from amibisect.reports.content.narrowed import Narrowed
 from amibisect.reports.content.view import Comparison, Report
@@ -140,7 +140,7 @@ class _Comment:
     def _highlights(self) -> Iterator[str]:
         highlights, comparison = self.report.highlights, self.report.comparisons[0]
         if highlights.packages or highlights.settings:
-            yield "### Changes most likely to matter"
+            yield f"### {self.report.highlights_title}"
             yield self._changes(comparison, [*highlights.packages, *highlights.settings])
         if remarks := (*highlights.remarks, *comparison.notes):
             yield self._prose(" ".join(remarks))
@@ -258,10 +258,10 @@ class _Comment:
     def _kind(self, change: Change | SettingChange) -> str:
         if isinstance(change, SettingChange):
             return self._prose(change.group.lower())
+        lower = BUILD_ONLY if change.build_only else "**downgraded**"
         if change.old_name:
-            lower = ", **downgraded**" if change.downgrade else ""
-            return f"renamed from {self._code(change.old_name)}{lower}"
-        return "**downgraded**" if change.downgrade else change.kind
+            return f"renamed from {self._code(change.old_name)}" + f", {lower}" * change.downgrade
+        return lower if change.downgrade else change.kind
 
     def _code(self, text: str | None) -> str:
         return code(clipped(text or "", self.allowance.cell))

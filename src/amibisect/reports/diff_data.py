@@ -39,7 +39,12 @@ def diff_csv(view: DiffView) -> str:
 
 
 def change_document(change: Change) -> dict[str, object]:
-    details = {"old_name": change.old_name, "arch": change.arch, "downgrade": change.downgrade}
+    details = {
+        "old_name": change.old_name,
+        "arch": change.arch,
+        "downgrade": change.downgrade,
+        "build_only": change.build_only,
+    }
     return {
         "name": change.name,
         "kind": change.kind.value,

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
 from amibisect.core.text import counted
-from amibisect.evidence.packages import Change, ChangeKind, Package
+from amibisect.evidence.packages import BUILD_ONLY, Change, ChangeKind, Package
 from amibisect.reports.diff_view import DiffView
 from amibisect.reports.html import render
 from amibisect.reports.markdown import code, escape, fenced, folded, table
@@ -32,9 +32,10 @@ def change_name(change: Change) -> str:
 
 def change_words(change: Change) -> str:
     """In capitals, a downgrade stands out without colour."""
+    lower = BUILD_ONLY if change.build_only else "DOWNGRADED"
     if change.kind is ChangeKind.RENAMED:
-        return f"renamed from {change.old_name}" + (", DOWNGRADED" if change.downgrade else "")
-    return "DOWNGRADED" if change.downgrade else change.kind.value
+        return f"renamed from {change.old_name}" + (f", {lower}" if change.downgrade else "")
+    return lower if change.downgrade else change.kind.value
 
 
 def first_lines(lines: Sequence[str], limit: int) -> list[str]:

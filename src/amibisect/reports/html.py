@@ -16,8 +16,16 @@ from markupsafe import Markup, escape
 from amibisect import __version__
 from amibisect.core.text import counted, printable
 from amibisect.core.units import format_duration, format_instant, format_usd
+from amibisect.evidence.packages import BUILD_ONLY, ChangeKind
 
 _PART_OF_A_WORD = string.ascii_letters + string.digits
+_SIGNS = {
+    "upgraded": "↑",
+    "downgraded": "↓",
+    "added": "+",
+    "removed": "\N{MINUS SIGN}",
+    "renamed": "⇄",
+}
 
 
 def render(template: str, **context: object) -> str:
@@ -46,6 +54,7 @@ def environment() -> Environment:
         usd=format_usd,
         by_group=_by_group,
         against=_against,
+        kind_badge=lambda change: _kind_badge(change.kind, change.downgrade, change.build_only),
         web_link=_web_link,
     )
     return jinja
@@ -74,6 +83,17 @@ def _against(version: str | None, other: str | None) -> Markup:
     differing = (at for at, ours in enumerate(shown) if ours != other[at : at + 1])
     same = shown[: next(differing, None)].rstrip(_PART_OF_A_WORD)
     return Markup(f"{escape_html(same)}<b>{escape_html(shown[len(same) :])}</b>")
+
+
+@cache
+def _kind_badge(kind: ChangeKind, downgrade: bool, build_only: bool) -> Markup:
+    """A macro would do, but takes a tenth of the time of a long report."""
+    words = [] if kind is ChangeKind.DOWNGRADED else [kind.value]
+    if downgrade:
+        words.append(BUILD_ONLY if build_only else "downgraded")
+    style = "rebuilt" if build_only else "downgraded" if downgrade else kind
+    sign = f'<i aria-hidden="true">{_SIGNS[kind]}</i>'
+    return Markup(f'<span class="kind {style}">{sign} {", ".join(words)}</span>')
 
 
 def _web_link(url: str) -> str:

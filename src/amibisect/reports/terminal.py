@@ -12,6 +12,7 @@ from amibisect.reports.content.assemble import build_report
 from amibisect.reports.content.excerpts import clipped
 from amibisect.reports.content.narrowed import Narrowed
 from amibisect.reports.content.view import Report
+from amibisect.reports.diff_pages import change_words
 from amibisect.reports.redaction import Redactor, redactor_for
 from amibisect.reports.timeline import Stop, folded, percent, stops_of
 from amibisect.store.stored_run import StoredRun
@@ -101,15 +102,14 @@ def _highlights(report: Report) -> Iterator[str]:
     highlights, comparison = report.highlights, report.comparisons[0]
     rows = [*map(_package_row, highlights.packages), *map(_setting_row, highlights.settings)]
     if rows:
-        yield f"Changes most likely to matter, from {comparison.old} to {comparison.new}:"
+        yield f"{report.highlights_title}, from {comparison.old} to {comparison.new}:"
         yield _columns(rows)
         yield from (f"  {note}" for note in comparison.notes)
     yield from (("  " if rows else "") + remark for remark in highlights.remarks)
 
 
 def _package_row(change: Change) -> list[str]:
-    kind = f"renamed from {change.old_name}" if change.old_name else change.kind
-    remark = "" if change.kind == "upgraded" else f"  ({kind})"
+    remark = "" if change.kind == "upgraded" else f"  {change_words(change)}"
     return [
         change.name,
         " -> ".join(dict.fromkeys(filter(None, (change.old, change.new)))) + remark,

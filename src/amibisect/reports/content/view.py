@@ -123,3 +123,9 @@ class Report:
     hosts: tuple[HostFact, ...]
     command: str
     narrowed: Narrowed | None = None
+
+    @property
+    def highlights_title(self) -> str:
+        """Where no change of outcome was located, no package can be said to matter."""
+        located = self.status in (Status.FOUND, Status.RANGE)
+        return "Changes most likely to matter" if located else "Main changes across the range"
