@@ -2,13 +2,14 @@
 
 import shlex
 
-from amibisect.bisect.estimate import Estimate
+from amibisect.bisect.estimate import Estimate, NarrowEstimate
 from amibisect.cli.output import table
 from amibisect.core.conclusion import Goal
 from amibisect.core.plan import AMI_AXIS, MachineSettings, RunPlan
 from amibisect.core.reproducer import Reproducer
 from amibisect.core.text import counted
 from amibisect.core.units import format_duration, format_usd
+from amibisect.runners.machine.changes import UNDOABLE
 
 
 def plan_text(plan: RunPlan, estimate: Estimate) -> str:
@@ -16,7 +17,7 @@ def plan_text(plan: RunPlan, estimate: Estimate) -> str:
         ("Bisect", _range(plan)),
         ("", _labels(plan)),
         *_fixed_settings(plan),
-        ("Reproducer", _reproducer(plan.reproducers[0])),
+        ("Reproducer", reproducer_line(plan.reproducers[0])),
         ("Search", _search(plan)),
         *(_machine(plan.machine) if plan.machine else _hosts(plan) + _money(plan, estimate)),
     ]
@@ -40,6 +41,7 @@ def plan_document(plan: RunPlan, estimate: Estimate) -> dict[str, object]:
         "price_source": offer.price.source if offer else None,
         "expected_boots": estimate.boots if offer else 0,
         "expected_usd": round(estimate.expected_usd, 2),
+        "narrowing_usd": estimate.narrowing and round(estimate.narrowing.expected_usd, 2),
         "worst_case_usd": round(estimate.worst_usd, 2),
         "budget_usd": plan.budget,
     }
@@ -68,7 +70,12 @@ def _fixed_settings(plan: RunPlan) -> list[tuple[str, str]]:
     return [(name, value) for name, value in fixed.items() if value and name.lower() != plan.axis]
 
 
-def _reproducer(reproducer: Reproducer) -> str:
+def narrowing_cost(estimate: NarrowEstimate) -> str:
+    work = f"{counted(estimate.trials, 'trial')} on {counted(estimate.boots, 'boot')}"
+    return f"{format_usd(estimate.expected_usd)} for about {work}"
+
+
+def reproducer_line(reproducer: Reproducer) -> str:
     what = shlex.join(reproducer.command) or reproducer.name
     what = f"the {what} check" if reproducer.check else what
     setup = f", after {reproducer.setup.path}" if reproducer.setup else ""
@@ -87,7 +94,9 @@ def _search(plan: RunPlan) -> str:
 def _machine(machine: MachineSettings) -> list[tuple[str, str]]:
     changes = "none to its system"
     if allowed := ", ".join(machine.allowed_changes):
-        changes = f"{allowed}; only while its GPUs are idle, and put back at the end"
+        changes = f"{allowed}; only while its GPUs are idle"
+    if undone := [each for each in machine.allowed_changes if each in UNDOABLE]:
+        changes += f". Put back at the end: {', '.join(undone)}"
     return [
         ("Host", f"{machine.host}, an existing machine, as {machine.user}"),
         ("Changes", changes),
@@ -113,7 +122,12 @@ def _hosts(plan: RunPlan) -> list[tuple[str, str]]:
 
 def _money(plan: RunPlan, estimate: Estimate) -> list[tuple[str, str]]:
     boots = f"{counted(estimate.boots, 'boot')} of about {format_duration(estimate.seconds_each)}"
+    narrowing = []
+    if estimate.narrowing:
+        boots += " and the narrowing"
+        narrowing = [("Narrowing", f"of that, {narrowing_cost(estimate.narrowing)}")]
     return [
         ("Expected", f"{format_usd(estimate.expected_usd)} for {boots}; more if it is flaky"),
+        *narrowing,
         ("Worst case", f"{format_usd(estimate.worst_usd)}, the budget: no launch can pass it"),
     ]
