@@ -43,8 +43,10 @@ def cut_at(width, text):
         lambda text: textwrap.indent(text, "> "),
         lambda text: textwrap.indent(text, "    ").replace(" ", "\xa0"),
         lambda text: text.replace("tzdata", "\x1b[01;31m\x1b[Ktzdata\x1b[m\x1b[K"),
+        lambda text: textwrap.indent(text, "2025-11-08T10:01:02.1234567Z "),
+        lambda text: "".join(f"- `{line}`\n" for line in text.splitlines() if line),
     ],
-    ids=["plain", "windows", "blank-lines", "fenced", "quoted", "from-a-page", "coloured"],
+    ids=["plain", "windows", "blanks", "fenced", "quoted", "page", "coloured", "ci", "bullets"],
 )
 def test_the_way_a_list_was_copied_changes_nothing(name, change):
     assert_reads(name, change(FORMATS[name][1]()))
@@ -221,3 +223,11 @@ def test_posted_output(file, count, name, version):
     parsed = parse_listing(reference_data(f"tool-output/{file}").read_text())
     assert (len(parsed.packages), parsed.unreadable) == (count, ())
     assert (name, version) in versions(parsed.packages)
+
+
+@pytest.mark.parametrize(
+    ("program", "whole"),
+    [("awk '/runc/'", False), ("sed -n /runc/p", False), ("awk '{print $1}'", True)],
+)
+def test_awk_and_sed_filter_only_with_a_pattern(program, whole):
+    assert parse_listing(f"$ rpm -qa | {program}\nrunc-1.3.1-1.x86_64\n").complete is whole

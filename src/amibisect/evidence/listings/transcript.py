@@ -7,6 +7,10 @@ from amibisect.core.text import printable
 
 _INVISIBLE = {0xFEFF: None, 0x200B: None, 0xA0: " ", 0x202F: " ", 0x3000: " "}
 _QUOTATION_MARK = re.compile(r"^(> ?)+", re.MULTILINE)
+# A CI log's time, a list's bullet, and the ticks around a line of code.
+_FRAME = re.compile(
+    r"^(?:[\d-]{10}T[\d:.]++Z )?(?: *+[-*\u2022] )?(?:`([^`\n]++)` *+$)?", re.MULTILINE
+)
 _PROMPT = re.compile(
     r"""\s*+(\([\w.-]++\)\s*+)?
     (   (\[[^\]]*+\]\s?|[\w.-]++@[\w.-]++([:\s][^$\#%]*+)?|(ba|z)?sh-[\d.]+|[~/]\S*\s?)?[$\#%]
@@ -37,13 +41,15 @@ _LISTING_COMMAND = re.compile(
     r"\b(rpm\s+(-q\w*|--query)|dpkg(-query)?\s+(-[lW]|--list|--show)|(dnf|yum|apt)\s+list)\b([^|>;&]*)"
 )
 _OWN_FORMAT = re.compile(r"""(--qf|--queryformat|--showformat|-f)[=\s]*('[^']*'|"[^"]*"|\S+)""")
-_FILTER = re.compile(r"\b([ef]?grep|rg|findstr|Select-String|head|tail)\b[^|>;&]*")
+_FILTER = re.compile(
+    r"\b(([ef]?grep|rg|findstr|Select-String|head|tail)\b|awk\s+['\"]!?/|sed\s+-n)[^|>;&]*"
+)
 
 
 def plain_lines(text: str) -> list[str]:
     """The lines that hold something, without colours, quotation marks or invisible characters."""
     plain = _QUOTATION_MARK.sub("", printable(text).translate(_INVISIBLE))
-    return [line for line in plain.split("\n") if line.strip()]
+    return [line for line in _FRAME.sub(r"\1", plain).split("\n") if line.strip()]
 
 
 def is_prompt(line: str) -> bool:
