@@ -248,3 +248,12 @@ def test_no_change_is_said_to_matter_where_nothing_failed(report, tmp_path):
     for name in ("terminal", "report.md", "report.html"):
         assert "Main changes across the range" in texts[name]
         assert "on both v20251002 and v20251112" in texts[name]
+
+
+def test_a_runs_secret_is_hidden_however_a_program_quotes_it(report, tmp_path):
+    env = {"TOKEN": 'it\'s "mine"', "SSH_KEY": "line-one\nline-two", "DB": "db://u:swordfish@db"}
+    log = "+ echo 'it'\\''s \"mine\"'\nit's \\\"mine\\\" it%27s%20%22mine%22 line-two swordfish"
+    found_run(tmp_path, reproducer={"env": env}, bad={"log": log})
+    comment = report()["report.md"]
+    assert [word for word in ("mine", "line-two", "swordfish") if word in comment] == []
+    assert "- Variables: `'TOKEN=[redacted-secret]' " in comment

@@ -9,7 +9,7 @@ from amibisect.core.text import counted
 from amibisect.evidence.packages import BUILD_ONLY, Change, Group, SettingChange
 from amibisect.reports.content.excerpts import clipped, shortened
 from amibisect.reports.content.narrowed import Narrowed
-from amibisect.reports.content.view import Comparison, Report
+from amibisect.reports.content.view import Comparison, Fact, Report
 from amibisect.reports.markdown import code, escape, fenced, folded, link, table
 from amibisect.reports.timeline import VERSION_COLUMNS, percent
 from amibisect.reports.timeline import folded as folded_stops
@@ -162,7 +162,7 @@ class _Comment:
     def _environment(self) -> Iterator[str]:
         report, sides = self.report, self.report.comparisons[0]
         yield "### Environment"
-        yield "\n".join(f"- {each.name}: {self._prose(each.value)}" for each in report.environment)
+        yield self._facts(report.environment)
         if report.hosts:
             rows = (
                 [escape(each.name), self._code(each.old), self._code(each.new)]
@@ -212,7 +212,7 @@ class _Comment:
         for source in report.sources:
             yield code(clipped(source.title, 200))
             yield fenced(shortened(source.text, self.allowance.source, 0.75), source.language)
-        yield "\n".join(f"- {each.name}: {self._prose(each.value)}" for each in report.reproducer)
+        yield self._facts(report.reproducer)
         yield "To repeat this run:"
         yield fenced(shortened(report.command, self.allowance.source, 0.75), "sh")
 
@@ -247,6 +247,12 @@ class _Comment:
             # Titles only: a link would leave a cross-reference on each of those pull requests.
             for entry in release.entries[: self.allowance.upstream]:
                 yield f"  - {self._prose(entry.title)}"
+
+    def _facts(self, facts: Sequence[Fact]) -> str:
+        return "\n".join(
+            f"- {each.name}: {(self._code if each.literal else self._prose)(each.value)}"
+            for each in facts
+        )
 
     def _changes(self, sides: Comparison, changes: Sequence[Change | SettingChange]) -> str:
         rows = [

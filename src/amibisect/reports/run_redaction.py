@@ -1,10 +1,12 @@
 """What only a run can tell the redactor: its own secrets, and what is public."""
 
+import json
 import re
 import socket
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import astuple
+from urllib.parse import quote
 
 from amibisect.core.plan import RunPlan
 from amibisect.core.text import decode_text
@@ -15,7 +17,7 @@ from amibisect.store.stored_run import StoredRun
 
 # Shorter values would be found all over a log by chance.
 _SHORTEST_SECRET = 6
-_MOST_SECRETS = 100
+_MOST_SECRETS = 200
 _SCANNED_BYTES = 256 * 1024
 _MOST_SCANNED_FILES = 50
 
@@ -24,8 +26,9 @@ def private_texts(run: StoredRun) -> dict[str, str]:
     """Texts to hide wherever they appear, even with no name beside them, and their kinds."""
     plan = run.state.plan
     assigned = (text[start:end] for text in _user_texts(run) for start, end in named_secrets(text))
-    secrets = dict.fromkeys((*_secret_variables(plan), *assigned))
-    long_enough = [each for each in secrets if len(each) >= _SHORTEST_SECRET]
+    secrets = [*_secret_variables(plan), *assigned]
+    forms = dict.fromkeys((*secrets, *(form for each in secrets for form in _other_forms(each))))
+    long_enough = [each for each in forms if len(each) >= _SHORTEST_SECRET]
     known = dict.fromkeys(long_enough[:_MOST_SECRETS], "secret")
     for own, kind in (
         (plan.account, "account"),
@@ -58,6 +61,14 @@ def versions_in(snapshots: Iterable[Snapshot | None]) -> Iterator[str]:
             yield from (package.version for package in snapshot.manifest.packages)
 
 
+def _other_forms(secret: str) -> Iterator[str]:
+    """As `set -x`, JSON and a URL quote it, the password of `user:password`, and line by line."""
+    yield from (secret.replace("'", "'\\''"), json.dumps(secret)[1:-1], quote(secret, safe=""))
+    if login := re.fullmatch(r"[\w.@-]*:(\S+)", secret):
+        yield login[1]
+    yield from (line.strip() for line in secret.splitlines())
+
+
 def _machine_names(plan: RunPlan) -> Iterator[str]:
     if plan.machine:
         typed = socket.gethostname() if plan.machine.host == "local" else plan.machine.host
@@ -80,6 +91,7 @@ def _user_texts(run: StoredRun) -> Iterator[str]:
     yield from (plan.launch.user_data or "", " ".join(plan.command))
     for reproducer in plan.reproducers:
         yield " ".join((*reproducer.command, *reproducer.container_args))
+        yield from reproducer.env.values()  # a URL may hold a password, whatever its name
         for file in reproducer.inputs[:_MOST_SCANNED_FILES]:
             if file.size <= _SCANNED_BYTES:
                 with suppress(OSError):

@@ -17,6 +17,7 @@ _WINDOW = Window(head=48 * KIB, tail=16 * KIB)
 # Other files given with --file are only named: they may be private data.
 _LANGUAGES = {".sh": "sh", ".py": "python", ".cu": "cuda", ".c": "c", ".cpp": "cpp", ".h": "c"}
 _MOST_FILES = 6
+_IN_WORDS = ("Files", "Starts", "Reboots", "Time limit")
 
 
 def shell_line(words: Sequence[str], redactor: Redactor) -> str:
@@ -65,4 +66,4 @@ def reproducer_facts(reproducer: Reproducer, redactor: Redactor) -> Iterator[Fac
         "Reboots": "after setup" if reproducer.reboot_after_setup else None,
         "Time limit": format_duration(reproducer.timeout),
     }
-    return (Fact(name, value) for name, value in facts.items() if value)
+    return (Fact(name, value, name not in _IN_WORDS) for name, value in facts.items() if value)

@@ -18,6 +18,7 @@ from amibisect.reports.verdict import Verdict
 class Fact:
     name: str
     value: str
+    literal: bool = False  # the user's own characters, to be set as code
 
 
 @dataclass(frozen=True)
