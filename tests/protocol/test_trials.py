@@ -42,6 +42,12 @@ def test_exit_codes_arrive_unchanged(trial, script, code, verdict):
     assert (done.result.exit_code, done.verdict) == (code, verdict)
 
 
+def test_a_missing_command_is_named_with_the_path_that_was_searched(trial):
+    result = trial(command=["nvcc-13", "--version"]).result
+    assert (result.exit_code, result.cause) == (127, Cause.BROKEN)
+    assert result.failing_line.startswith("nvcc-13: not found in PATH, which is /")
+
+
 def test_a_script_from_windows_without_a_first_line_runs_in_bash(trial, host):
     host.allow("bash")
     done = trial('words=(a b)\r\n[[ ${words[1]} == b ]] && echo "é"\r\n'.encode("utf-16"))

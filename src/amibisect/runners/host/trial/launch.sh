@@ -19,4 +19,9 @@ if [ "$1" = --shell ]; then # a script without a first line that names its inter
     set -- "$_amibisect_shell" "$@"
 fi
 trap - EXIT
+# The shell's own message would open with the path of this file.
+if [ "${1#*/}" = "$1" ] && ! command -v "$1" >/dev/null; then
+    printf '%s: not found in PATH, which is %s\n' "$1" "${PATH:-}" >&2
+    exit 127
+fi
 exec "$@"
