@@ -58,6 +58,7 @@ def test_a_search_without_one_culprit_exits_3(account, behaviour, status, candid
     ended = account.halve()
     assert (ended.code, ended.result["status"], ended.result["first_bad"]) == (3, status, None)
     assert ended.result["candidates"] == candidates
+    assert "failed 0 of" not in ended.err  # a skip is no pass
 
 
 def test_a_broken_reproducer_stops_at_the_first_host(account):
@@ -65,6 +66,7 @@ def test_a_broken_reproducer_stops_at_the_first_host(account):
     ended = account.halve()
     assert (ended.code, len(account.cloud.instances())) == (2, 1)
     assert "./workload: not found" in ended.err
+    assert (ended.result["probabilities"], ended.result["confidence"]) == ([], None)
 
 
 def test_the_default_search_repeats_on_live_hosts_to_catch_a_flaky_failure(account):

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 from amibisect.bisect.decide import belief, decide
 from amibisect.bisect.observations import measured_costs, observations
@@ -20,7 +21,11 @@ from amibisect.store.state import RunState
 def belief_of(state: RunState) -> Conclusion:
     """What the trials so far suggest."""
     suspicion = [point.suspicion for point in state.plan.points]
-    return belief(state.plan.search, suspicion, observations(state))
+    seen = observations(state)
+    believed = belief(state.plan.search, suspicion, seen)
+    if all(each.failed is None for each in seen):  # a starting guess must not read as a finding
+        return replace(believed, probabilities=(), no_change=None, confidence=None)
+    return believed
 
 
 def require_working_reproducer(state: RunState) -> None:

@@ -21,7 +21,9 @@ def belief_line(state: RunState, latest: Trial) -> str | None:
     best = max(range(len(chances)), key=chances.__getitem__)
     label = state.plan.points[best].label
     seen = [trial.outcome for trial in judged(state) if trial.order.point == label]
-    counts = f"failed {seen.count(Outcome.FAIL)} of {len(seen)}" if seen else "untested"
+    failed, passed = seen.count(Outcome.FAIL), seen.count(Outcome.PASS)
+    unjudged = "skipped" if Outcome.SKIP in seen else "untested"
+    counts = f"failed {failed} of {failed + passed}" if failed + passed else unjudged
     line = f"[{_picture(chances)}] {percent(chances[best])} {label} ({counts})"
     if belief.no_change and belief.no_change >= 0.01:
         line += f", {percent(belief.no_change)} no change"
