@@ -1,7 +1,5 @@
 """The `amibisect` command: its subcommands, and the one place where errors become messages."""
 
-import importlib
-import pkgutil
 import signal
 import sys
 from collections.abc import Sequence
@@ -11,7 +9,23 @@ from typing import Annotated
 import typer
 
 from amibisect import __version__
-from amibisect.cli import commands
+from amibisect.cli.commands import (
+    attach,
+    cleanup,
+    demo,
+    diff,
+    explain,
+    inspect,
+    matrix,
+    narrow,
+    prune,
+    releases,
+    report,
+    resume,
+    run,
+    runs,
+    setup,
+)
 from amibisect.cli.environment import Environment
 from amibisect.cli.output import show, show_json, tell
 from amibisect.core.errors import AmibisectError, Interrupted
@@ -40,8 +54,12 @@ def _root(
     """Find the AMI release that broke a GPU workload, and what changed in it."""
 
 
-for _module in pkgutil.iter_modules(commands.__path__):
-    importlib.import_module(f"{commands.__name__}.{_module.name}").register(app)
+# In the order that --help lists them.
+for _command in (
+    *(demo, setup, run, resume, narrow, report, attach, runs),
+    *(releases, diff, explain, inspect, cleanup, prune, matrix),
+):
+    _command.register(app)
 
 
 def invoke(arguments: Sequence[str], environment: Environment) -> int:

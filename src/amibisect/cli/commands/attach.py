@@ -45,7 +45,7 @@ def attach(
     profile: options.Profile = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Post a run's report on a GitHub issue, or update the comment posted before."""
+    """Post a run's report on a GitHub issue. A second call updates the comment."""
     from amibisect.cli.redacting import check_redaction, remember_patterns
     from amibisect.reports.content.assemble import build_report
     from amibisect.reports.github.address import find_token, parse_issue, server_from

@@ -14,7 +14,7 @@ from amibisect.cli.output import show
 matrix = typer.Typer(
     no_args_is_help=True,
     rich_markup_mode=None,
-    help="Test every combination of releases, instance types, drivers and containers.",
+    help="Run a nightly matrix. It crosses releases, instance types, drivers and containers.",
 )
 
 DEFAULT_FILE = Path("matrix.yaml")

@@ -52,7 +52,7 @@ def releases(
     profile: Profile = None,
     as_json: AsJson = False,
 ) -> None:
-    """List a family's releases with their driver, kernel and toolkit versions."""
+    """List a family's releases. Each shows its driver, kernel and toolkit versions."""
     from amibisect.releases.families import series_of
     from amibisect.releases.listing import notes_listing, with_newest_kubernetes
     from amibisect.releases.notes import load_notes
