@@ -141,3 +141,11 @@ def test_a_sweep_looks_for_a_lone_flaky_release_where_the_notes_suggest_none():
     )
     found = [[each.after for each in sweep.finish().transitions] for sweep in sweeps]
     assert found.count([2, 3, 7]) >= 15
+
+
+@pytest.mark.parametrize("slots", [1, 3])
+def test_a_sweep_clears_no_release_on_one_run(slots):
+    drive = Drive(World(break_at(6, 9)), SearchSettings(Goal.SWEEP), slots=slots)
+    drive.finish()
+    tried = [each.index for each in drive.observations]
+    assert min(map(tried.count, range(6))) >= 2

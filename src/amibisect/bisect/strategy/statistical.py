@@ -1,6 +1,7 @@
 """The default search, for a reproducer that may flake: when to stop, and what to say."""
 
 import math
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -22,9 +23,13 @@ MOST_BOOTS, MOST_RUNS = 400, 2500
 
 
 def decide(tally: Tally, fleet: Fleet) -> Step | Conclusion:
+    doubted = _passed_once(tally) if tally.settings.goal is Goal.SWEEP else set()
+    if again := tuple(host.boot for host in fleet.idle if host.index in doubted):
+        return Step(repeat=again)
+    awaited = sorted(doubted.intersection(host.index for host in fleet.running))
     posterior = _posterior(tally)
     needs = Needs()
-    if untested := _untested(tally):
+    if untested := _untested(tally) + awaited:
         needs = Needs(untested)
     elif not _reproduced(tally):
         needs = Needs(_boots_to_reproduce(tally), only=True)
@@ -71,6 +76,14 @@ def _untested(tally: Tally) -> list[int]:
     return untested
 
 
+def _passed_once(tally: Tally) -> set[int]:
+    """One lucky run would hide a lone bad release from a sweep, and a second run is cheap."""
+    runs: Counter[int] = Counter()
+    for host in tally.boots.values():
+        runs[host.index] += host.fails + host.passes + host.skips
+    return {index for index in tally.passed if runs[index] == 1}
+
+
 def _reproduced(tally: Tally) -> bool:
     if tally.settings.goal is Goal.SWEEP:
         return bool(tally.failed)
@@ -104,6 +117,8 @@ def _not_reproduced(tally: Tally, posterior: Change | History) -> Conclusion:
         boots, confidence = min(map(tally.boots_of, tally.points)), settings.confidence
     clean = replace(
         estimates.summary(tally, posterior),
+        probabilities=(),
+        no_change=None,
         confidence=confidence,
         missed_rate=1 - (1 - settings.confidence) ** (1 / boots),
         good_rate=None,
