@@ -47,6 +47,15 @@ def break_at(culprit: int, count: int, good: float = 0.0, bad: float = 1.0) -> l
     return [good] * culprit + [bad] * (count - culprit)
 
 
+def short_stretch(count: int, good: float, bad: float, chance: random.Random):
+    """Rates that go bad for one or two releases, and later for good; and where they change."""
+    start = chance.randrange(1, count - 4)
+    end = start + chance.choice((1, 2))
+    changes = [start, end, chance.randrange(end + 1, count)]
+    failing = [sum(change <= index for change in changes) % 2 for index in range(count)]
+    return [bad if fails else good for fails in failing], changes
+
+
 @dataclass
 class Drive:
     """A search on several hosts at once, in simulated time. Checks that each step can be obeyed."""
