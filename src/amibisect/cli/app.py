@@ -24,6 +24,7 @@ from amibisect.cli.commands import (
     resume,
     run,
     runs,
+    schedule,
     setup,
 )
 from amibisect.cli.environment import Environment
@@ -57,7 +58,7 @@ def _root(
 # In the order that --help lists them.
 for _command in (
     *(demo, setup, run, resume, narrow, report, attach, runs),
-    *(releases, diff, explain, inspect, cleanup, prune, matrix),
+    *(releases, diff, explain, inspect, cleanup, prune, matrix, schedule),
 ):
     _command.register(app)
 
