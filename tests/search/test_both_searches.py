@@ -120,6 +120,21 @@ def test_stale_stored_trials_are_overruled(run):
     assert found.first_bad == 7
 
 
+@pytest.mark.parametrize(
+    ("then", "now", "answer"),
+    [
+        (break_at(3, 6), [0] * 6, ("all-pass", None)),
+        (break_at(3, 6), [1] * 6, ("all-fail", None)),
+        ([0] * 6, break_at(3, 6), ("found", 3)),
+        ([1] * 6, break_at(3, 6), ("found", 3)),
+    ],
+)
+def test_a_world_that_changed_since_the_stored_trials_is_noticed_soon(run, then, now, answer):
+    found, drive = run(now, observations=stored(then, times=12))
+    assert (found.status, found.first_bad) == answer
+    assert len(drive.world.boots) <= 25
+
+
 def test_stored_trials_that_go_bad_good_and_bad_contradict_a_single_change(run):
     rates = [0, 0, 1, 1, 1, 0, 0, 0, 1, 1]
     found, _ = run(rates, observations=stored(rates))

@@ -33,10 +33,21 @@ def decide(
         if tally.skipped.issuperset(tally.ends):
             return halving.scout(tally, fleet)
     if settings.deterministic:
-        return halving.decide(tally, fleet)
-    from amibisect.bisect.strategy import statistical  # numpy loads slowly
+        decision = halving.decide(tally, fleet)
+    else:
+        from amibisect.bisect.strategy import statistical  # numpy loads slowly
 
-    return statistical.decide(tally, fleet)
+        decision = statistical.decide(tally, fleet)
+    if isinstance(decision, Conclusion) and (ends := _unconfirmed_ends(tally, decision.status)):
+        return halving.launch(fleet, ends, ())
+    return decision
+
+
+def _unconfirmed_ends(tally: Tally, status: Status) -> list[int]:
+    """Earlier runs alone cannot show that an end does not behave as the user says."""
+    good, bad = tally.ends
+    decisive = {Status.ALL_PASS: [bad], Status.ALL_FAIL: [good], Status.NO_DIFFERENCE: [good, bad]}
+    return tally.hearsay(decisive.get(status, ()))
 
 
 def belief(

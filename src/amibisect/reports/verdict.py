@@ -157,6 +157,8 @@ class _Wording:
         details = [f"No failure was seen in {self._effort()}."]
         if self._total(Outcome.FAIL):
             details = [f"{self._total(Outcome.FAIL)} of {self._effort()} failed, too few to count."]
+            if all(each.reused_from for each in self.trials if each.outcome is Outcome.FAIL):
+                details = ["No failure was seen in this run."]
         missed, unit = self.conclusion.missed_rate, "runs" if self.plan.on_one_boot else "boots"
         if missed and self.plan.search.goal is Goal.SWEEP:
             details += self._counts(self._tested[-1])
@@ -271,6 +273,13 @@ class _Wording:
         if others:
             where = listed(list(dict.fromkeys(each.order.point for each in others)))
             yield f"A different failure was seen on {where}, and counted as a skip."
+        opposite = {Status.ALL_PASS: Outcome.FAIL, Status.ALL_FAIL: Outcome.PASS}
+        unlike = [each for each in self.trials if each.outcome is opposite.get(conclusion.status)]
+        if unlike and all(each.reused_from for each in unlike):
+            yield (
+                "Earlier runs gave results that this one could not repeat, so they were set aside. "
+                "Something that the reproducer depends on may have changed."
+            )
         if reused := sum(each.reused_from is not None for each in self.trials):
             yield f"{counted(reused, 'trial')} came from earlier runs; --fresh refuses those."
         if left := self.state.left_on_machine:

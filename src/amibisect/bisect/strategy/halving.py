@@ -18,15 +18,15 @@ def decide(tally: Tally, fleet: Fleet) -> Step | Conclusion:
     between = tally.points[first:last]
     refuted = verdicts.get(tally.ends[0]) is True or verdicts.get(tally.ends[1]) is False
     if ends := tally.untested_ends():
-        return _launch(fleet, ends, () if refuted else between)
+        return launch(fleet, ends, () if refuted else between)
     if refuted:
         return _unchanged(tally, verdicts)
     if between:
-        return _launch(fleet, (), between)
+        return launch(fleet, (), between)
     if 0 < last < len(tally.points) and (
         unproven := tally.unproven(tally.points[last - 1], tally.points[last])
     ):
-        return _launch(fleet, unproven, ())
+        return launch(fleet, unproven, ())
     found = conclusions.located(tally, last, belief(tally))
     return replace(found, confidence=1.0) if found.transitions and not found.contradicted else found
 
@@ -53,7 +53,7 @@ def belief(tally: Tally) -> Conclusion:
 def scout(tally: Tally, fleet: Fleet) -> Step:
     """Looks across the range for any point that can be judged."""
     untried = [index for index in tally.points if index not in tally.skipped]
-    return _launch(fleet, (), untried or tally.points)
+    return launch(fleet, (), untried or tally.points)
 
 
 def _verdicts(tally: Tally) -> dict[int, bool]:
@@ -79,22 +79,22 @@ def _unchanged(tally: Tally, verdicts: dict[int, bool]) -> Conclusion:
 
 def _sweep(tally: Tally, fleet: Fleet) -> Step | Conclusion:
     if untested := [index for index in tally.points if index not in tally.judged]:
-        return _launch(fleet, list(dict.fromkeys(tally.untested_ends() + untested)), ())
+        return launch(fleet, list(dict.fromkeys(tally.untested_ends() + untested)), ())
     found = belief(tally)
     if unproven := conclusions.unproven_transitions(tally, found.transitions):
-        return _launch(fleet, unproven, ())
+        return launch(fleet, unproven, ())
     return conclusions.swept(tally, replace(found, confidence=1.0))
 
 
-def _launch(fleet: Fleet, first: Sequence[int], between: Sequence[int]) -> Step:
+def launch(fleet: Fleet, first: Sequence[int], between: Sequence[int]) -> Step:
     """Tests `first`, then cuts `between` into even parts. Every other running host is ended."""
     useful = {*first, *between}
     kept = [host.index for host in fleet.running if host.index in useful]
     cancel = tuple(host.boot for host in fleet.running if host.index not in useful)
     free = max(fleet.slots - len(kept), 0)
-    launch = [index for index in first if index not in kept][:free]
-    launch += _cuts(_stretches(between, {*first, *kept}), free - len(launch))
-    return Step(launch=tuple(launch), cancel=cancel)
+    wanted = [index for index in first if index not in kept][:free]
+    wanted += _cuts(_stretches(between, {*first, *kept}), free - len(wanted))
+    return Step(launch=tuple(wanted), cancel=cancel)
 
 
 def _stretches(indices: Iterable[int], taken: Collection[int]) -> list[list[int]]:

@@ -14,6 +14,9 @@ from amibisect.core.conclusion import Goal, SearchSettings
 
 # However innocent its notes look, a point keeps this share of the average prior weight.
 LEAST_SUSPICION = 0.1
+# Earlier runs are set aside while this run disagrees with them about a point, and this many boots
+# on either side all say the same.
+BOOTS_TO_OVERRULE = 3
 
 
 @dataclass(slots=True)
@@ -36,7 +39,7 @@ class Tally:
         self.count = len(suspicion)
         floor = LEAST_SUSPICION * sum(suspicion) / self.count or 1.0
         self.suspicion = [weight if weight > floor else floor for weight in suspicion]
-        self.boots = _by_boot(observations)
+        self.boots = _without_stale(_by_boot(observations))
         own = [host for host in self.boots.values() if not host.reused]
         self.boots_made = len(own)
         self.runs_made = sum(host.fails + host.passes + host.skips for host in own)
@@ -93,6 +96,11 @@ class Tally:
         failed = any(host.fails for host in own if host.index == failing)
         return [index for index, seen in ((failing, failed), (passing, passed)) if not seen]
 
+    def hearsay(self, indices: Iterable[int]) -> list[int]:
+        """Those of these indices that only earlier runs have judged."""
+        own = {host.index for host in self.hosts if not host.reused}
+        return [index for index in indices if index in self.judged - own]
+
     def boots_of(self, index: int) -> int:
         return sum(host.index == index for host in self.hosts)
 
@@ -113,3 +121,27 @@ def _by_boot(observations: Iterable[Observation]) -> dict[tuple[str, int], Host]
         else:
             host.passes += 1
     return boots
+
+
+def _without_stale(boots: dict[tuple[str, int], Host]) -> dict[tuple[str, int], Host]:
+    """Something outside may have changed since, and no number of trials could reconcile the two."""
+    own = {key: host for key, host in boots.items() if not host.reused}
+    if len(own) == len(boots):
+        return boots
+    now, then = _outcomes(own.values()), _outcomes(h for h in boots.values() if h.reused)
+    for (index, failed), count in then.items():
+        opposed = 0 if now[index, failed] else now[index, not failed]
+        unanimous = count >= BOOTS_TO_OVERRULE and not then[index, not failed]
+        if opposed >= (1 if unanimous else BOOTS_TO_OVERRULE):
+            return own
+    return boots
+
+
+def _outcomes(hosts: Iterable[Host]) -> Counter[tuple[int, bool]]:
+    """How many boots of each index have failed (True), and how many have passed."""
+    return Counter(
+        (host.index, failed)
+        for host in hosts
+        for failed, runs in ((True, host.fails), (False, host.passes))
+        if runs
+    )
