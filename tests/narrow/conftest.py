@@ -23,7 +23,7 @@ class DictionaryHost(MemoryHost):
 
     @property
     def newer(self):
-        return {name for name in CHANGED if self.installed[name] == NEW}
+        return {name for name in CHANGED if self.installed.get(name) == NEW}
 
     def _reproduce(self, attempt):
         self.world.attempts.append(attempt)
@@ -51,6 +51,7 @@ class DictionaryHost(MemoryHost):
             missing = [f"{name} {v}\n" for name, v in wanted if (name, v) in self.world.missing]
             results["unavailable"] = "".join(missing).encode()
             self.installed |= {} if missing else dict(wanted)
+            self.world.resolver(self.installed)
         results |= self._probes("now", self.installed)
         return _Job(self._boot, self._clock.now() + 1, pack(results))
 
@@ -66,6 +67,7 @@ class World(Account):
         super().__init__(lambda _: make_cloud(lambda m: DictionaryHost(m, self)), cli, folder)
         self.behaviour = fails_with("beta")
         self.missing = set()
+        self.resolver = lambda installed: None  # may change more than was asked for
 
     def bisect(self, *flags):
         return self.halve(*flags, good=GOOD, bad=BAD)

@@ -120,6 +120,34 @@ def test_a_reclaimed_host_and_a_version_that_cannot_be_put_back_mislead_nobody(w
     assert sum(bool((each["packages"] or {}).get("spoiled")) for each in result["trials"]) == 1
 
 
+def test_a_package_that_the_resolver_removes_is_not_blamed_for_its_absence(world):
+    def resolver(installed):
+        if installed["runc"] == NEW and installed.get("epsilon") == OLD:
+            del installed["epsilon"]
+
+    world.resolver = resolver
+    world.behaviour = lambda host: Act(int("beta" in host.newer or "epsilon" not in host.installed))
+
+    result = world.bisect("--narrow").result["narrowing"]
+
+    assert "beta" in result["packages"]
+    reasons = [each["reason"] for each in result["trials"]]
+    assert "dependencies removed epsilon, which both releases have" in reasons
+
+
+def test_the_workaround_has_the_dependencies_that_went_back_with_the_cause(world):
+    def resolver(installed):
+        if installed["beta"] == OLD:
+            installed["epsilon"] = OLD
+
+    world.resolver = resolver
+
+    result = world.bisect("--narrow").result["narrowing"]
+
+    assert result["packages"] == ["beta"]
+    assert result["workaround"]["commands"][0].endswith(f"beta-{OLD} epsilon-{OLD}")
+
+
 def test_a_control_that_fails_in_another_way_blames_no_package(world):
     world.behaviour = lambda host: Act(1 if host.is_bad else 139 if host.newer else 0)
     world.bisect()

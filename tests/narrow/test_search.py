@@ -94,6 +94,18 @@ def test_a_missing_version_is_untestable(cause, ending):
     assert (answer.ending, answer.untestable) == (ending, (3,))
 
 
+def test_a_repository_that_is_down_for_one_trial_makes_nothing_untestable():
+    class Outage(World):
+        def read(self, side, subset, boot, clean):
+            reading = super().read(side, subset, boot, clean)
+            down = len(self.readings) == 1
+            return replace(reading, seen=Seen.SKIP, unavailable=subset) if down else reading
+
+    answer = Outage(8, frozenset({1})).solve(STEADY)
+
+    assert (answer.ending, answer.units, answer.untestable) == (Ending.FOUND, (1,), ())
+
+
 def test_a_control_that_cannot_be_installed_is_tried_twice_and_blames_nothing():
     world = Awkward(8, frozenset({2}), conflict=bool)
 

@@ -7,7 +7,7 @@ from amibisect.core.trial import HostFacts
 from amibisect.core.units import MINUTE
 from amibisect.evidence.packages import Manifest, Package
 from amibisect.evidence.snapshot import Probe, Snapshot
-from amibisect.runners.preparation import needs_reboot, pin_commands, preparation_seconds
+from amibisect.runners.preparation import Booted, needs_reboot, pin_commands, preparation_seconds
 from amibisect.runners.preparation.driver import Wish, driver_moves, not_offered
 from amibisect.runners.preparation.kernels import kernel_after
 from amibisect.runners.preparation.moves import moves_between, still_to_make
@@ -146,8 +146,18 @@ def test_only_what_is_loaded_at_boot_needs_a_reboot():
 
 
 def test_a_workaround_is_quoted_and_reboots_for_a_kernel():
-    commands = pin_commands([PackageMove("kernel", "2-1", "1~a $b")], "rpm")
-    assert commands[-2:] == ["sudo dnf versionlock add 'kernel-1~a $b'", "sudo reboot"]
+    commands = pin_commands([PackageMove("kernel", "2-1", "1~a $b")], "rpm", None, Booted("2-1.x"))
+    assert commands[-3:] == [
+        "sudo dnf versionlock add 'kernel-1~a $b'",
+        "sudo grubby --set-default '/boot/vmlinuz-1~a $b.x'",
+        "sudo reboot",
+    ]
+
+
+def test_a_workaround_restarts_a_runtime_that_is_running():
+    host = Booted(units=("containerd.service",))
+    commands = pin_commands([PackageMove("runc", "2-1", "1-1")], "deb", None, host)
+    assert commands[-1] == "sudo systemctl try-restart containerd.service"
 
 
 def test_time_is_added_only_for_a_change():

@@ -1,12 +1,14 @@
 """Target.moves, with the real dnf and apt."""
 
+import re
+
 import pytest
 
 from amibisect.core.target import PackageMove
 from amibisect.core.trial import Cause, Outcome, PackageState
 from amibisect.runners.perform import perform
-from amibisect.runners.preparation import pin_commands
-from tests.support.package_builds import DRIVER, KERNEL, RELEASEVER
+from amibisect.runners.preparation import Booted, pin_commands
+from tests.support.package_builds import DRIVER, KERNEL, RELEASEVER, banner, builds_for
 
 both = pytest.mark.parametrize("scheme", ["rpm", "deb"])
 SKIPPED = (Outcome.SKIP, Cause.PREPARATION)
@@ -163,15 +165,31 @@ def test_an_unreadable_repository_is_not_taken_for_proof(make_machine):
 
 
 @both
-def test_the_commands_for_a_workaround_hold_against_an_upgrade(make_machine, scheme):
+def test_the_commands_for_a_workaround_load_what_they_pin(make_machine, scheme):
     machine = make_machine(scheme, "bad")
     machine.stand_in("sudo", 'case $* in *"dnf-command"*) ;; *) exec "$@" ;; esac')
-    moves = (down("containerd"), PackageMove("newcomer", "1.0-1", None))
-    machine.shell("\n".join(pin_commands(moves, scheme, RELEASEVER["good"])))
+    machine.write("modules", "nvidia-open/580.95.05, 6.1, x86_64: installed\nefa/2.1: added\n")
+    good, bad = (
+        {each.name: each.version for each in builds_for(scheme) if image in each.on}
+        for image in ("good", "bad")
+    )
+    names = sorted({*good, *bad} - {"vanished", "system-release"})
+    moves = [PackageMove(n, bad.get(n), good.get(n)) for n in names if bad.get(n) != good.get(n)]
+    units = ("nvidia-fabricmanager.service", *["nvidia-kmod-load.service"] * (scheme == "rpm"))
+    host = Booted(KERNEL[scheme]["bad"], "open", units)
+
+    script = "\n".join(pin_commands(moves, scheme, RELEASEVER["good"], host))
+    machine.shell(re.sub(" (?=/etc/|/boot/)", f" {machine.root}", script))
+
+    assert machine.read("proc/sys/kernel/osrelease").strip() == KERNEL[scheme]["good"]
+    assert machine.read("proc/driver/nvidia/version") == banner(DRIVER["good"], "open")
+    calls = machine.read("calls").splitlines()
+    assert "systemctl enable nvidia-fabricmanager.service" in calls
+    assert ("dkms remove nvidia-open/580.95.05 --all" in calls) == (scheme == "rpm")
     listing = machine.shell(
         "dnf -q -y upgrade containerd >&2; rpm -qa --qf '%{NAME} %{VERSION}-%{RELEASE}\\n'"
         if scheme == "rpm"
         else "apt-get -y upgrade >&2; dpkg-query -W -f '${Package} ${Version}\\n'"
     )
-    assert "containerd 1.0-1\n" in listing
+    assert {"containerd 1.0-1", "libapp 1.0-1", "leaver 1.0-1"} <= set(listing.splitlines())
     assert "newcomer" not in listing

@@ -10,6 +10,7 @@ from amibisect.bisect.observations import judged, observations
 from amibisect.bisect.steps import Observation
 from amibisect.core.target import PackageMove
 from amibisect.core.trial import Cause, Outcome, PackageState, Result, Trial
+from amibisect.runners.preparation.driver import is_part
 from amibisect.store.state import RunState
 
 _SIDES = {stage: side for side, stage in STAGES.items()}
@@ -42,7 +43,8 @@ def narrowing_trials(state: RunState, subject: Subject) -> list[Trial]:
         if trial.order.point == subject.bad.point.label and trial.outcome is Outcome.FAIL
     }
     trials = (trial for trial in state.trials if trial.order.stage in _SIDES)
-    return [replace(trial, result=_as_sought(trial.result, sought)) for trial in trials]
+    whole = (_unless_maimed(trial, subject) for trial in trials)
+    return [replace(trial, result=_as_sought(trial.result, sought)) for trial in whole]
 
 
 def readings_of(state: RunState, subject: Subject) -> list[tuple[Trial, Reading]]:
@@ -65,15 +67,34 @@ def readings_of(state: RunState, subject: Subject) -> list[tuple[Trial, Reading]
             seen=_seen(trial.result),
             boot=trial.host,
             clean=clean,
-            dragged=units(packages.moved) - asked,
+            dragged=units(really_moved(trial)) - asked,
             unavailable=units(packages.unavailable),
         )
         readings.append((trial, reading))
     return readings
 
 
+def really_moved(trial: Trial) -> list[PackageMove]:
+    """Dependencies included, but not the driver that --driver puts on every host."""
+    moved = trial.result.packages.moved if trial.result.packages else ()
+    fixed = trial.order.target.driver
+    return [m for m in moved if not (fixed and is_part(m.name, m.new or m.old or ""))]
+
+
 def is_spoiled(trial: Trial) -> bool:
     return bool(trial.result.packages and trial.result.packages.spoiled)
+
+
+def _unless_maimed(trial: Trial, subject: Subject) -> Trial:
+    """A resolver may remove what is in its way. Then the result says nothing about versions."""
+    due = subject.moves(_SIDES[trial.order.stage], frozenset(range(len(subject.units))))
+    leaving = {move.name for move in due if not move.new}
+    lost = [move.name for move in really_moved(trial) if not move.new and move.name not in leaving]
+    if not lost or trial.outcome not in (Outcome.PASS, Outcome.FAIL):
+        return trial
+    reason = f"dependencies removed {', '.join(lost)}, which both releases have"
+    skip = replace(trial.result, outcome=Outcome.SKIP, cause=Cause.PREPARATION, reason=reason)
+    return replace(trial, result=skip)
 
 
 def _seen(result: Result) -> Seen:

@@ -18,6 +18,7 @@ from amibisect.bisect.narrow.steps import (
     Ending,
     Question,
     Reading,
+    Seen,
     Side,
     Subset,
 )
@@ -44,10 +45,17 @@ def narrow(
         return Ask(open_verdict.side, open_verdict.subset, open_verdict.boot, search.suspects)
 
 
+def untestable(readings: Sequence[Reading]) -> Subset:
+    """A unit that was installed once is missing only because a repository was down."""
+    forward = [each for each in readings if each.side is Side.GOOD]
+    installed = (each.asked for each in forward if each.seen is not Seen.SKIP)
+    return _NOTHING.union(*(each.unavailable for each in forward)).difference(*installed)
+
+
 class _Search:
     def __init__(self, question: Question, readings: Sequence[Reading], judge: Judge) -> None:
         self._settings, self._judge = question.settings, judge
-        self._untestable = _NOTHING.union(*(r.unavailable for r in readings if r.side is Side.GOOD))
+        self._untestable = untestable(readings)
         self._testable = frozenset(range(question.count)) - self._untestable
         self._risk = (1 - question.settings.confidence) / _LEAST_CLAIMS
         self.suspects = _NOTHING

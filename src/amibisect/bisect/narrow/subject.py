@@ -15,6 +15,7 @@ from amibisect.core.target import PackageMove
 from amibisect.core.trial import Order, Outcome
 from amibisect.evidence.packages import Manifest, Scheme
 from amibisect.evidence.snapshot import Snapshot
+from amibisect.runners.preparation import Booted
 from amibisect.store.state import RunState
 from amibisect.store.stored_run import StoredRun
 
@@ -28,6 +29,7 @@ _NAMED_UNITS = 2
 class Release:
     point: Point
     releasever: str | None  # the dnf release whose repositories have its packages
+    booted: Booted
 
 
 @dataclass(frozen=True)
@@ -111,7 +113,7 @@ def subject_of(run: StoredRun) -> Subject:
             f"{good.label} and {bad.label} have different package managers.",
             "Packages can be moved only between releases of one distribution.",
         )
-    releases = Release(good, _releasever(old_snapshot)), Release(bad, _releasever(new_snapshot))
+    releases = _release(good, old_snapshot), _release(bad, new_snapshot)
     return Subject(*releases, old.scheme, units_between(old, new), plan.reproducers[0].name)
 
 
@@ -130,5 +132,6 @@ def measured(run: StoredRun, point: Point, outcome: Outcome) -> tuple[Snapshot, 
     )
 
 
-def _releasever(snapshot: Snapshot) -> str | None:
-    return snapshot.settings.get("Repositories", {}).get("releasever")
+def _release(point: Point, snapshot: Snapshot) -> Release:
+    releasever = snapshot.settings.get("Repositories", {}).get("releasever")
+    return Release(point, releasever, Booted.of(snapshot))

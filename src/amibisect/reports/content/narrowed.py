@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from amibisect.bisect.narrow.readings import readings_of
+from amibisect.bisect.narrow.readings import readings_of, really_moved
+from amibisect.bisect.narrow.search import untestable
 from amibisect.bisect.narrow.steps import Answer, Confirmation, Ending, Reading, Seen, Side
 from amibisect.bisect.narrow.strategy import next_step
 from amibisect.bisect.narrow.subject import Subject, measured, recorded_answer
@@ -72,11 +73,10 @@ def narrowed_of(run: StoredRun, subject: Subject) -> Narrowed:
     if isinstance(step, Answer):
         answer = step
     else:
-        missing = {unit for _, r in evidence if r.side is Side.GOOD for unit in r.unavailable}
+        missing = untestable([reading for _, reading in evidence])
         suspects = tuple(sorted(step.suspects))
         answer = Answer(Ending.STOPPED, suspects, untestable=tuple(sorted(missing)))
     cause = frozenset(answer.cause)
-    back = subject.moves(Side.BAD, cause)
     return Narrowed(
         answer=answer,
         good=subject.good.point.label,
@@ -85,10 +85,15 @@ def narrowed_of(run: StoredRun, subject: Subject) -> Narrowed:
         tried=tuple(_tried(evidence, subject, cause, answer)),
         strays=_strays(evidence, subject, cause),
         remaining=_remaining(run, evidence, subject, answer),
-        workaround=tuple(
-            pin_commands(back, subject.scheme, subject.good.releasever) if back else ()
-        ),
+        workaround=_workaround(evidence, subject, cause) if cause else (),
     )
+
+
+def _workaround(evidence: _Evidence, subject: Subject, cause: frozenset[int]) -> tuple[str, ...]:
+    """What was seen to pass, dependencies included: apt would not choose their versions again."""
+    passes = (t for t, r in evidence if (r.side, r.asked, r.seen) == (Side.BAD, cause, Seen.PASS))
+    moves = next(map(really_moved, passes), None) or subject.moves(Side.BAD, cause)
+    return tuple(pin_commands(moves, subject.scheme, subject.good.releasever, subject.bad.booted))
 
 
 def _tried(
@@ -143,8 +148,8 @@ def _strays(
         move
         for trial, reading in evidence
         if (reading.side, reading.seen) == (Side.GOOD, Seen.FAIL)
-        if reading.asked | reading.dragged == cause and trial.result.packages
-        for move in trial.result.packages.moved
+        if reading.asked | reading.dragged == cause
+        for move in really_moved(trial)
     )
     return tuple(dict.fromkeys(move for move in moved if move not in expected))
 

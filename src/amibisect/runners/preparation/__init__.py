@@ -3,7 +3,7 @@
 from amibisect.core.target import Target
 from amibisect.core.units import MINUTE
 from amibisect.runners.preparation.moves import movable, needs_reboot
-from amibisect.runners.preparation.pins import pin_commands
+from amibisect.runners.preparation.pins import Booted, pin_commands
 from amibisect.runners.preparation.placement import put_in_place
 from amibisect.runners.preparation.prepared import Prepared
 from amibisect.runners.preparation.steps import WORK_SECONDS
@@ -12,6 +12,7 @@ from amibisect.runners.remote import REBOOT_SECONDS, Remote
 from amibisect.runners.trial_job import Job
 
 __all__ = [
+    "Booted",
     "Prepared",
     "changes_system",
     "movable",

@@ -28,7 +28,7 @@ WORK_SECONDS = 15 * MINUTE  # for all the steps of one trial
 _LEAST_SECONDS = MINUTE
 _TIMED_OUT = 124
 _HELPERS = ("collect.sh", "settle.sh", "packages/apt.sh", "packages/boot.sh", "packages/dnf.sh")
-_RUNTIMES = ("containerd.service", "docker.service")
+RUNTIMES = ("containerd.service", "docker.service")
 _DAEMONS = (FABRIC_MANAGER_UNIT, "nvidia-persistenced.service", "nvidia-imex.service")
 _COMPLAINT = re.compile(
     r"^ *(?:Error\b!?:? *\S|Problem\b|E: |dpkg: error|\S+ : (?:Pre)?Depends: ).*", re.M
@@ -129,12 +129,12 @@ class Steps:
         stale = facts.kernel != kernel or driver not in (None, facts.driver)
         reboot = stale or any(map(needs_reboot, self._pending))
         units = self.now.settings.get("Units", {})
-        restart = [unit for unit in _RUNTIMES if units.get(unit, "").startswith("active")]
+        restart = [unit for unit in RUNTIMES if units.get(unit, "").startswith("active")]
         runtime_moved = any(group_of(name) is Group.CONTAINER for name in self._pending)
         if not reboot and not (restart and runtime_moved):
             return
         before = self.original.settings.get("Units", {})
-        wanted = {*enable, *(u for u in (*_DAEMONS, *_RUNTIMES) if _is(before, u, "enabled"))}
+        wanted = {*enable, *(u for u in (*_DAEMONS, *RUNTIMES) if _is(before, u, "enabled"))}
         unwanted = {unit for unit in _DAEMONS if _is(before, unit, "disabled")} - wanted
         moved = moves_between(self.original_manifest, self.manifest)
         variables = {
