@@ -7,8 +7,8 @@ axes:
   ami: {family: eks-al2023-nvidia, k8s: 1.34, latest: 2}
   instance_type: [p4d.24xlarge, p5en.48xlarge]
 checks:
-  - fabric
-  - cuda-kernel
+  - {check: fabric, timeout: 5m}
+  - {check: cuda-kernel, timeout: 5m}
   - {name: nvlink, script: nvlink.sh, timeout: 2m}
 budget: 300
 parallel: 2

@@ -1,5 +1,8 @@
+import os
+
 import pytest
 
+from amibisect.sandbox.settings import Delays
 from tests.support.nights import Nights
 from tests.support.sandbox import environment_for
 
@@ -13,7 +16,7 @@ class Project:
         self.root, self.folder, self._cli = root, root / AWKWARD, cli
         (root / ".git").mkdir(parents=True)
         self.folder.mkdir()
-        self.nights = Nights(self.folder, cli, make_cloud)
+        self.nights = Nights(self.folder, cli, make_cloud, delays=Delays(pending=1, boot=1))
         self.cloud = self.nights.cloud
         self.wheel = self.folder / "amibisect-0.1.0-py3-none-any.whl"
         self.wheel.touch()
@@ -30,6 +33,7 @@ class Project:
 
 @pytest.fixture
 def project(tmp_path, cli, make_cloud, monkeypatch):
+    monkeypatch.setattr(os, "fsync", lambda descriptor: None)  # tests/store covers durability
     project = Project(tmp_path / "repository", cli, make_cloud)
     monkeypatch.chdir(project.root)
     return project

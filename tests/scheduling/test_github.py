@@ -3,7 +3,9 @@
 import json
 import os
 import re
+import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 import yaml
@@ -115,6 +117,20 @@ def test_its_cleanup_ends_the_hosts_of_a_killed_night(project, tmp_path, monkeyp
     clock.sleep(LEASE)
     resumed = project.amibisect("resume", "github-1-1", "--yes", "--json", "--store", URL)
     assert [cell["outcome"] for cell in json.loads(resumed.out)["cells"]] == ["pass"]
+
+
+@pytest.mark.parametrize("example", ["smoke", "nvswitch", "default-timeouts"])
+def test_the_examples_fit_in_a_job(project, example):
+    shutil.copytree(Path(__file__).parents[2] / "examples/matrices", project.folder / "examples")
+    project.nights.write(
+        ami="{family: eks-al2023-nvidia, k8s: [1.33, 1.34], latest: 3}",
+        instance_type="[g5.xlarge, p5en.48xlarge]",
+        checks="[cuda-kernel, {script: smoke.sh}]",
+    )
+    if example != "default-timeouts":
+        project.nights.file = project.folder / "examples" / f"{example}.yaml"
+    finished = project.schedule("github", "--store", URL)
+    assert finished.code == 0, finished.err
 
 
 def test_a_bucket_that_the_role_cannot_use_is_pointed_out(project):

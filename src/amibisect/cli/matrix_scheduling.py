@@ -1,7 +1,5 @@
 """Writing a matrix's schedule at the command line."""
 
-from dataclasses import replace
-
 from amibisect.cli.environment import Environment
 from amibisect.cli.output import confirm, show, show_json, tell
 from amibisect.core.errors import UsageError
@@ -29,10 +27,8 @@ def region_and_worst_case(environment: Environment, matrix: Matrix) -> tuple[str
         tell("Warning: A schedule cleans up after each night, which ends kept hosts too.")
     # Connecting sends no request, and finds the configured region even without credentials.
     region = environment.aws(planned.plan.region, matrix.profile).region
-    cells_only = replace(planned, sheet=replace(planned.sheet, bisect=False))
-    return region, WorstCase(
-        estimate(cells_only).longest_seconds, estimate(planned).longest_seconds
-    )
+    expected = estimate(planned)
+    return region, WorstCase(expected.hanging_seconds, expected.longest_seconds)
 
 
 def write_schedule(nightly: Nightly, schedule: Schedule, *, yes: bool, as_json: bool) -> None:
@@ -44,8 +40,8 @@ def write_schedule(nightly: Nightly, schedule: Schedule, *, yes: bool, as_json: 
     allowed, worst = map(format_duration, (schedule.allowed_seconds, nightly.worst.with_bisection))
     if schedule.allowed_seconds < nightly.worst.with_bisection:
         tell(
-            f"Note: The cells fit in the {allowed} that a job has, but a bisection in which every "
-            "boot and check reaches its timeout would not. The night would then be saved and "
+            f"Note: The cells fit in the {allowed} that a job has, but the worst case, in which "
+            "every boot reaches its timeout too, would not. Such a night would be saved and "
             "reported as it stands, and `amibisect resume` would finish it."
         )
     if as_json:
@@ -63,8 +59,8 @@ def write_schedule(nightly: Nightly, schedule: Schedule, *, yes: bool, as_json: 
     for path in schedule.files:
         show(f"Wrote {path}")
     show(
-        f"It runs at {nightly.at:%H:%M} UTC, for up to {allowed}. At worst the cells take "
-        f"{format_duration(nightly.worst.cells)}, and the whole night {worst}.\n\nNext:"
+        f"It runs at {nightly.at:%H:%M} UTC, for up to {allowed}. If every check hangs, the cells "
+        f"take {format_duration(nightly.worst.cells)}. The worst case is {worst}.\n\nNext:"
     )
     for step in schedule.next_steps:
         show(f"  {step}")

@@ -19,6 +19,7 @@ class Launch:
     instance_type: str
     offer: Offer | None  # None if its price is unknown
     seconds: float
+    hanging_seconds: float
     longest_seconds: float
     held_usd: float  # what the budget must have free for it to start
 
@@ -32,23 +33,31 @@ class Estimate:
     launches: tuple[Launch, ...]
     expected_usd: float
     expected_seconds: float
-    longest_seconds: float  # if every check reaches its timeout, and a bisection follows
+    hanging_seconds: float  # if every check reaches its timeout, on hosts that boot as usual
+    longest_seconds: float  # if every boot and transfer does too, and a bisection follows
 
 
 def estimate(planned: Planned) -> Estimate:
     plan = planned.plan
     launches = _launches(planned)
-    longest = max((each.longest_seconds for each in launches), default=0.0)
     following = 1 + _BOOTS_IN_A_BISECTION if planned.sheet.bisect else 1
-    slowest = _duration(launches, plan, lambda each: each.longest_seconds) + following * longest
-    if prices := [each.offer.price.hourly_usd for each in launches if each.offer]:
-        slowest = min(slowest, plan.budget / min(prices) * HOUR) + plan.launch.wait_for_capacity
     return Estimate(
         launches=tuple(launches),
         expected_usd=sum(each.usd for each in launches),
         expected_seconds=_duration(launches, plan, lambda each: each.seconds),
-        longest_seconds=slowest,
+        hanging_seconds=_at_most(launches, plan, lambda each: each.hanging_seconds, 1),
+        longest_seconds=_at_most(launches, plan, lambda each: each.longest_seconds, following),
     )
+
+
+def _at_most(
+    launches: list[Launch], plan: RunPlan, seconds: Callable[[Launch], float], following: int
+) -> float:
+    """`following` boots come one by one after the cells: a confirmation, then a bisection's."""
+    total = _duration(launches, plan, seconds) + following * max(map(seconds, launches), default=0)
+    if prices := [each.offer.price.hourly_usd for each in launches if each.offer]:
+        return min(total, plan.budget / min(prices) * HOUR) + plan.launch.wait_for_capacity
+    return total
 
 
 def _launches(planned: Planned) -> list[Launch]:
@@ -71,7 +80,8 @@ def _launches(planned: Planned) -> list[Launch]:
         hourly = offer.price.hourly_usd if offer else 0.0
         held = reservation(hourly, first_lifetime(plan.launch, allowed[0]))
         longest = first_lifetime(plan.launch, sum(allowed))
-        launches.append(Launch(instance_type, offer, TYPICAL_BOOT + sum(runs), longest, held))
+        usual, hanging = (TYPICAL_BOOT + sum(each) for each in (runs, (c.timeout for c in checks)))
+        launches.append(Launch(instance_type, offer, usual, hanging, longest, held))
     return launches
 
 

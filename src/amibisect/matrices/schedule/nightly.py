@@ -19,10 +19,10 @@ _GROWTH = 1.5  # later nights may have more to do than today's plan
 
 @dataclass(frozen=True)
 class WorstCase:
-    """Seconds, if nothing is reused and every boot and every check reaches its timeout."""
+    """Seconds, if nothing is reused and every check reaches its timeout."""
 
-    cells: float
-    with_bisection: float
+    cells: float  # on hosts that boot as usual
+    with_bisection: float  # with every boot and transfer at its limit too
 
 
 @dataclass(frozen=True)
