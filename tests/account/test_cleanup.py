@@ -136,6 +136,17 @@ def test_a_run_unknown_to_the_store_is_found_by_its_tag(cleanup, cloud):
     assert cloud.leftovers() == [other]
 
 
+def test_a_launch_that_is_not_listed_yet_is_waited_for_but_the_others_are_not(cleanup, cloud):
+    host(cloud, "mine", DAY)
+    request = launch_request(cloud, TagSpecifications=tagged("mine.1", cloud.clock.now() + DAY))
+    cloud.aws.call("ec2", "RunInstances", **request)
+    finished = cleanup("--run", "mine", "--yes", "--json")
+    assert (finished.code, len(json.loads(finished.out)["removed"])) == (0, 2)
+    assert cloud.leftovers() == []
+    old, new = cloud.instances()
+    assert old.ended_at < new.launched_at + 10 < new.ended_at
+
+
 def test_an_empty_run_is_refused(cleanup, cloud):
     assert cleanup("--run", "", "--yes").code == 2
     assert cloud.calls == []

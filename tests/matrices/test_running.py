@@ -232,6 +232,12 @@ def test_cleanup_by_the_given_id_reaches_a_killed_bisection(nights):
     assert column(nights.run(), "change") == ["new-failure"]
 
 
+def test_cleanup_reaches_a_host_that_was_launched_as_the_night_was_killed(nights):
+    kill_at(nights, lambda call: bool(nights.cloud.instances()), "--run-id", "ci")
+    assert nights.command("cleanup", "--run", "ci", "--yes").code == 0
+    assert nights.cloud.leftovers() == []
+
+
 @pytest.mark.parametrize("flags", [("--run-id", "a.b"), ("--run-id", "../x"), ("--budget", "nan")])
 def test_bad_flags_launch_nothing(nights, flags):
     night = nights.run(*flags)

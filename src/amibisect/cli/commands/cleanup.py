@@ -1,6 +1,7 @@
 """`amibisect cleanup`: remove what runs left behind."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -51,9 +52,11 @@ def cleanup(
     from amibisect.runners.account.leftovers import (
         Cleaned,
         enabled_regions,
+        may_be_launching,
         record_ends,
         remove,
         survey,
+        wait_for_listing,
     )
 
     if run is not None and not run.strip():
@@ -68,16 +71,24 @@ def cleanup(
     run = plan.run if plan else run
     aws = _connect(environment, plan, region, profile, all_regions)
     regions = enabled_regions(aws) if all_regions else [aws]
+    known = environment.store(store, region, profile, patient=False) if plan else None
+    early: tuple[Resource, ...] = ()
+    if run and not dry_run and (not known or may_be_launching(known, run, aws.clock.now())):
+        tell("Allowing half a minute for a launch that EC2 does not list yet.")
+        early = wait_for_listing(regions, run, may_end=yes)
     choice = survey(regions, run)
     cleaned = Cleaned((), {})
+    if early:
+        tell("Ended:\n" + table(_HEADER, _rows(early), "  "))
     if choice.take and not dry_run:
         tell(table(_HEADER, _rows(choice.take)))
         if confirm(f"Remove {counted(len(choice.take), 'resource')}?", yes=yes):
             tell("Removing. A security group waits for its instances, which can take minutes.")
             cleaned = remove(regions, choice.take, run)
-            if plan:
-                runs = environment.store(store, region, profile, patient=False)
-                record_ends(runs, cleaned.removed)
+    choice = replace(choice, take=tuple(dict.fromkeys((*early, *choice.take))))
+    cleaned = replace(cleaned, removed=tuple(dict.fromkeys((*early, *cleaned.removed))))
+    if known:
+        record_ends(known, cleaned.removed)
     failures = list(dict.fromkeys((*choice.failures, *cleaned.failures)))
     if as_json:
         document = {"format": 1, "run": run, "regions": [each.region for each in regions]}

@@ -18,6 +18,9 @@ from amibisect.store.runs import CHILD_MARK, Store
 
 T = TypeVar("T")
 
+_LISTED_WITHIN = 30.0  # seconds. EC2 lists a new instance after a few, and promises no limit.
+_SLOWEST_LAUNCH = 10 * MINUTE  # from the journal's record to the last retry of its request
+
 _COMMANDS = {
     Kind.KEY_PAIR: "delete-key-pair --key-name",
     Kind.VOLUME: "delete-volume --volume-id",
@@ -86,6 +89,31 @@ def remove(regions: Sequence[Aws], agreed: Collection[Resource], run: str | None
         tuple(each for result in results for each in result.removed),
         {each: why for result in results for each, why in result.remaining.items()},
         tuple(each for result in results for each in result.failures),
+    )
+
+
+def wait_for_listing(regions: Sequence[Aws], run: str, *, may_end: bool) -> tuple[Resource, ...]:
+    """Until EC2 lists what `run` launched a moment ago. Returns the hosts ended meanwhile."""
+    clock, ended = regions[0].clock, Cleaned((), {})
+    listed_at = clock.now() + _LISTED_WITHIN
+    if may_end:
+        hosts = [each for each in survey(regions, run).take if each.kind is Kind.INSTANCE]
+        ended = remove(regions, hosts, run)
+    clock.sleep(max(listed_at - clock.now(), 0.0))
+    return ended.removed
+
+
+def may_be_launching(store: Store, run: str, now: float) -> bool:
+    """Whether the journals of `run` and of its children leave room for a launch a moment ago."""
+    problems: list[AmibisectError] = []
+    try:
+        family = store.runs(problems.append, {n for n in store.names() if is_of_run(n, run)})
+    except AmibisectError:
+        return True
+    return bool(problems) or any(
+        host.requested_at > now - _SLOWEST_LAUNCH or host.instance_id is None
+        for each in family
+        for host in each.state.live_hosts
     )
 
 
