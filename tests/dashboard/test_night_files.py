@@ -14,6 +14,7 @@ from amibisect.reports.matrix.exhibits import CellLog
 from amibisect.reports.matrix.junit import junit_of
 from amibisect.reports.matrix.summary import summary_of
 from amibisect.reports.redaction import Redactor
+from amibisect.store.files import StoreLost
 from tests.support.night_records import (
     ISSUE,
     OLD,
@@ -23,6 +24,7 @@ from tests.support.night_records import (
     night,
     published,
     write_trial,
+    write_trials,
 )
 
 
@@ -134,3 +136,24 @@ def test_the_summary_drops_its_last_parts_to_fit(limit):
 )
 def test_the_headline_never_hides_a_failure_or_a_gap(results, headline):
     assert digest_of(night(results)).headline == headline
+
+
+@pytest.mark.parametrize("lost", [1, 99])
+def test_a_store_that_fails_costs_the_dashboard_only_what_it_withholds(store, monkeypatch, lost):
+    results = every_standing()
+    write_trials(store, results)
+    asked, fetch = [], store.trial_folder
+
+    def refuse(*_):
+        raise StoreLost("S3 is out of reach.", "Check the network.")
+
+    def trial_folder(*trial):
+        asked.append(trial)
+        return (refuse if len(asked) <= lost else fetch)(*trial)
+
+    monkeypatch.setattr(store, "trial_folder", trial_folder)
+    monkeypatch.setattr(store, "read_history", refuse)
+    page = (published(store, night(results)) / "report.html").read_text()
+    assert "It could not be fetched. S3 is out of reach." in page
+    assert "Earlier nights are left out. S3 is out of reach." in page
+    assert ("starting smoke" in page, len(asked) > 3) == (lost == 1, lost == 1)

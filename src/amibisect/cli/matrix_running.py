@@ -99,6 +99,8 @@ def present_night(
     night: Night, run: OpenRun, store: Store, how: Presentation, environment: Environment
 ) -> list[AmibisectError]:
     """The result is shown and announced even if it cannot be written. Returns why it could not."""
+    # First, as a failure is no longer news once the history has it, and a job can be killed.
+    give_notice(night, run, night_redactor(night, run, how.patterns, how.redact), environment)
     problems = []
     try:
         save_night(store, night)
@@ -109,7 +111,6 @@ def present_night(
         publish_night(night, run, store, how, online=environment.online)
     except AmibisectError as error:
         problems.append(error)
-    give_notice(night, run, night_redactor(night, run, how.patterns, how.redact), environment)
     return problems
 
 

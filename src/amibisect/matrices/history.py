@@ -69,6 +69,10 @@ def load_history(
     return History(tuple(summary for summary, _ in records), _frame([each for _, each in records]))
 
 
+def no_history() -> History:
+    return History((), _frame([]))
+
+
 def encode_night(night: Night) -> bytes:
     rows = [_row(cell) for cell in night.cells]
     columns = {}

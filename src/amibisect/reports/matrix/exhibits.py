@@ -4,9 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
+from pathlib import Path
 from typing import TypeVar
 
 from amibisect.bisect.snapshots import snapshot_in
+from amibisect.core.errors import AmibisectError
 from amibisect.evidence.compare import compare, compare_settings
 from amibisect.evidence.packages import Change, ManifestDiff, SettingChange
 from amibisect.matrices.cells import CellOutcome, Line, Tested, TrialRef
@@ -23,6 +25,7 @@ _MOST_DIFFS = 40
 _MOST_LONG_LOGS = 25
 _LONG, _SHORT = Window(head=4 * KIB, tail=16 * KIB), Window(head=0, tail=2 * KIB)
 _MOST_CHANGES = 150
+_MOST_FAILED_FETCHES = 3  # each has waited through its retries
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -32,6 +35,7 @@ V = TypeVar("V")
 class CellLog:
     source: str
     text: str  # empty if nothing was printed, or it was pruned
+    problem: str = ""  # why the store could not give it
 
 
 @dataclass(frozen=True)
@@ -50,7 +54,7 @@ class Exhibits:
     """By the position of a cell, most urgent first. What is absent was left out for size."""
 
     logs: dict[int, CellLog]
-    diffs: dict[int, HostDiff | None]  # None if a side has no snapshot
+    diffs: dict[int, HostDiff | None]  # None if the snapshot of a side cannot be had
     # For each cell that has a result to be compared with, the cell whose diff stands for it.
     diff_of: dict[int, int]
 
@@ -58,17 +62,34 @@ class Exhibits:
         return replace(self, logs=_first_half(self.logs), diffs=_first_half(self.diffs))
 
 
+class _Fetcher:
+    """A trial that the store cannot give costs the page that trial's files, and no more."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._problems: dict[TrialRef, str] = {}
+
+    def folder(self, trial: TrialRef) -> Path | str:
+        """Or else why not."""
+        if trial not in self._problems and len(self._problems) < _MOST_FAILED_FETCHES:
+            try:
+                return self._store.trial_folder(trial.run, trial.trial)
+            except AmibisectError as error:
+                self._problems[trial] = error.cause
+        return self._problems.get(trial, "The store had failed several times.")
+
+
 def exhibits_of(night: Night, store: Store, redactor: Redactor) -> Exhibits:
-    cells = night.cells
+    cells, fetcher = night.cells, _Fetcher(store)
     urgent = sorted(range(len(cells)), key=lambda index: standing_of(cells[index]).rank)
     logs: dict[int, CellLog] = {}
     with_trials = ((index, trial) for index in urgent if (trial := trial_of(cells[index])))
     for index, trial in islice(with_trials, MOST_LOGS):
-        logs[index] = _log(cells[index], trial, store, redactor, long=len(logs) < _MOST_LONG_LOGS)
+        logs[index] = _log(cells[index], trial, fetcher, redactor, long=len(logs) < _MOST_LONG_LOGS)
     baselines = _baselines(cells)
     groups = _sharing_a_diff(cells, [index for index in urgent if index in baselines], baselines)
     diffs = {
-        group[0]: _diff(baselines[group[0]], cells[group[0]], store, redactor)
+        group[0]: _diff(baselines[group[0]], cells[group[0]], fetcher, redactor)
         for group in groups[:_MOST_DIFFS]
     }
     return Exhibits(logs, diffs, {index: group[0] for group in groups for index in group})
@@ -80,9 +101,11 @@ def trial_of(cell: CellResult) -> TrialRef | None:
 
 
 def _log(
-    cell: CellResult, trial: TrialRef, store: Store, redactor: Redactor, *, long: bool
+    cell: CellResult, trial: TrialRef, fetcher: _Fetcher, redactor: Redactor, *, long: bool
 ) -> CellLog:
-    folder = store.trial_folder(trial.run, trial.trial)
+    folder = fetcher.folder(trial)
+    if isinstance(folder, str):
+        return CellLog("", "", redactor.text(folder))
     if long:
         line = cell.tested and cell.tested.failing_line
         return CellLog(*read_log(folder, redactor, _LONG, line or None))
@@ -129,11 +152,11 @@ def _sharing_a_diff(
     return list(groups.values())
 
 
-def _diff(baseline: Tested, lead: CellResult, store: Store, redactor: Redactor) -> HostDiff | None:
-    old, new = (
-        trial and snapshot_in(store.trial_folder(trial.run, trial.trial))
-        for trial in (baseline.trial, trial_of(lead))
-    )
+def _diff(
+    baseline: Tested, lead: CellResult, fetcher: _Fetcher, redactor: Redactor
+) -> HostDiff | None:
+    folders = (trial and fetcher.folder(trial) for trial in (baseline.trial, trial_of(lead)))
+    old, new = (snapshot_in(each) if isinstance(each, Path) else None for each in folders)
     if not (old and new):
         return None
     careful = redactor.keeping(versions_in((old, new)))

@@ -7,8 +7,9 @@ from typing import Any
 
 import pandas as pd
 
+from amibisect.core.errors import BlockedError
 from amibisect.matrices.cells import CellOutcome, Change, Line
-from amibisect.matrices.history import LINE_COLUMNS, History, load_history
+from amibisect.matrices.history import LINE_COLUMNS, History, load_history, no_history
 from amibisect.matrices.night import BisectionSummary, Night, NightSummary
 from amibisect.releases.ordering import natural_key
 from amibisect.store.runs import Store
@@ -69,9 +70,16 @@ class Trends:
 def trends_of(night: Night, store: Store, cells: list[int]) -> Trends:
     """As they stood on that night, with a past for each of `cells`."""
     problems: list[str] = []
-    history = load_history(
-        store, night.summary.matrix, lambda each: _precedes(each, night.summary), problems.append
-    )
+    try:
+        history = load_history(
+            store,
+            night.summary.matrix,
+            lambda each: _precedes(each, night.summary),
+            problems.append,
+        )
+    except BlockedError as error:
+        history = no_history()
+        problems.append(f"Earlier nights are left out. {error.cause}")
     frame = history.cells
     before = set(frame["release"][frame["night"] == len(history.nights) - 1])
     releases = dict.fromkeys(cell.axes.release for cell in night.cells)
