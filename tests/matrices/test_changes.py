@@ -30,7 +30,7 @@ def test_a_break_is_confirmed_bisected_remembered_and_seen_to_be_fixed(nights):
     second = nights.run("--out", nights.folder / "out")
     assert (second.code, column(second, "outcome", "change")) == (1, [("fail", "new-failure")])
     assert second.cells[0]["compared_with"]["release"] == "v20251023"
-    assert pinned(second) == [(None, None)]
+    assert pinned(second) == pinned(first)
     (bisection,) = second.json["bisections"]
     assert (bisection["status"], bisection["last_good"], bisection["first_bad"]) == (
         "found",
@@ -81,6 +81,30 @@ def test_an_edited_script_is_a_change_and_is_not_blamed_on_the_ami(nights):
     assert [bool(each) for each in column(night, "reused_from")] == [True, False]
     assert night.json["bisections"] == []
     assert "the AMI is not what changed" in night.cells[1]["note"]
+
+
+def test_an_edit_that_is_taken_back_does_not_hide_the_next_break(nights):
+    script = nights.folder / "smoke.sh"
+    original = script.read_text()
+    nights.run()
+    script.write_text("#!/bin/sh\nexit 1\n")
+    nights.behaviour = broken("v0")
+    nights.run()
+    script.write_text(original)
+    nights.behaviour = broken("v20251029")
+    assert column(nights.run(), "change") == ["fixed"]
+    nights.publish("v20251029")
+    assert column(nights.run(), "change") == ["new-failure"]
+
+
+def test_a_fix_and_another_break_in_one_night_are_both_reported(nights):
+    nights.behaviour = lambda attempt: Act(int(release_of(attempt) != "v20251029"))
+    nights.run()
+    nights.write(ami=ami(latest=2))
+    nights.publish("v20251108")
+    night = nights.run()
+    assert (night.code, column(night, "change")) == (1, ["new-failure", "fixed"])
+    assert (len(night.launched), night.json["bisections"][0]["first_bad"]) == (3, "v20251108")
 
 
 def test_a_failure_with_no_history_is_new_and_goes_back_to_tonights_last_pass(nights):

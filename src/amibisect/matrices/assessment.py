@@ -7,7 +7,7 @@ from amibisect.core.conclusion import Conclusion, Status
 from amibisect.matrices.night import BisectionSummary, CellResult, Night, NightSummary
 from amibisect.matrices.pins import pins_of
 from amibisect.matrices.sheet import Sheet, follow_up_of, sheet_of
-from amibisect.matrices.verdicts import attempts_at, result_of
+from amibisect.matrices.verdicts import attempts_at, result_of, with_relapses
 from amibisect.store.runs import Store
 from amibisect.store.state import RunState
 from amibisect.store.stored_run import StoredRun
@@ -18,12 +18,13 @@ def cell_results(state: RunState, sheet: Sheet) -> list[CellResult]:
     for trial in state.trials:
         trials[trial.order.point].append(trial)
     hindrances = {each.cell: each for each in follow_up_of(state).hindrances}
-    return [
+    results = [
         result_of(
             cell, attempts_at(cell, trials[cell.point]), state.plan.run, hindrances.get(index)
         )
         for index, cell in enumerate(sheet.cells)
     ]
+    return with_relapses(sheet.cells, results)
 
 
 def night_of(run: StoredRun, store: Store) -> Night:
@@ -52,7 +53,7 @@ def night_of(run: StoredRun, store: Store) -> Night:
         budget_usd=state.budget,
         stop_reason=state.stop_reason,
         bisections=tuple(bisections),
-        pins=tuple(pins_of(results, sheet.series)),
+        pins=tuple(pins_of(results, sheet)),
     )
     return Night(summary, tuple(results))
 

@@ -113,6 +113,8 @@ class Cell:
     reused: Tested | None = None
     previous: Tested | None = None  # what it is compared with
     last_pass: Tested | None = None  # the newest older release that passed on its line
+    leaps: bool = False  # over a release that is newer than `previous`, and first tested tonight
+    partial: bool = False  # its release lacks cells that the file asks of the others
 
     @property
     def needs_trial(self) -> bool:

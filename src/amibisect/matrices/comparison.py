@@ -42,10 +42,30 @@ def with_history(
         reused = None if cell.impossible else reusable.get(cell.key or "")
         chosen.append((reused, previous, _newest_before(release, launchable, listed)))
     found = _read_rows(frame, {row for rows in chosen for row in rows if row is not None})
-    return [
+    compared = [
         replace(cell, reused=found[reused], previous=found[previous], last_pass=found[last_pass])
         for cell, (reused, previous, last_pass) in zip(cells, chosen, strict=True)
     ]
+    return _with_leaps([replace(c, reused=None) if _is_overtaken(c) else c for c in compared])
+
+
+def _is_overtaken(cell: Cell) -> bool:
+    """As when an edit is taken back. Reusing the result from before it would hide a change, and
+    leave the edit's result as the one that the next release is compared with."""
+    reused, previous = cell.reused, cell.previous
+    if not (reused and previous and previous.release == reused.release):
+        return False
+    return previous.at > reused.at and previous.outcome is not reused.outcome
+
+
+def _with_leaps(cells: list[Cell]) -> list[Cell]:
+    untested = set()
+    for index, cell in reversed(list(enumerate(cells))):
+        if cell.previous and cell.previous.release != cell.axes.release:
+            gap = (cell.axes.line, cell.previous.release)
+            cells[index] = replace(cell, leaps=gap in untested)
+            untested.add(gap)
+    return cells
 
 
 def _reusable(by_age: pd.DataFrame, since: float) -> dict[str, int]:

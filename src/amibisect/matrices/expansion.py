@@ -1,6 +1,7 @@
 """From a matrix's axes to its cells and their targets."""
 
 import itertools
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
@@ -27,12 +28,22 @@ def expand(
 ) -> tuple[list[Cell], list[Point]]:
     """Newest releases first. `pin` gives the reference by which hosts pull a container."""
     chosen: dict[tuple[Line, str], _Combination] = {}
+    asked: dict[str, set[Line]] = defaultdict(set)  # of every release of a series
     on_the_host = {each.name for each in matrix.reproducers if is_about_the_host(each)}
     for grid in matrix.grids:
         excluded = matrix.excluded if grid is matrix.grid else ()
+        one_off = grid.sources != matrix.grid.sources and any(s.releases for s in grid.sources)
         for each in _combinations(grid, catalog, on_the_host):
-            if not any(selector.matches(each.axes) for selector in excluded):
+            exclusions = [selector for selector in excluded if selector.matches(each.axes)]
+            if not exclusions:
                 chosen.setdefault((each.axes.line, each.image.name), each)
+            if not one_off and all("release" in selector.axes for selector in exclusions):
+                asked[each.axes.series].add(each.axes.line)
+    partial = {
+        name
+        for series, name in {(each.axes.series, each.image.name) for each in chosen.values()}
+        if any((line, name) not in chosen for line in asked[series])
+    }
     _require_distinct_labels(matrix, chosen.values())
     if not chosen:
         raise UsageError(f"{matrix.path} excludes every cell.", "Narrow an entry under exclude.")
@@ -62,7 +73,8 @@ def expand(
             each.container,
         )
         known = next((known for where, known in matrix.known_failures if where.matches(axes)), None)
-        cells.append(Cell(axes, label, axes.check in matrix.own_host, impossible, known=known))
+        cell = Cell(axes, label, axes.check in matrix.own_host, impossible, known=known)
+        cells.append(replace(cell, partial=each.image.name in partial))
         if axes.container and not impossible:
             points[label] = replace(point, target=replace(target, container=pin(axes.container)))
     return cells, list(points.values())

@@ -55,6 +55,7 @@ class Pin:
     release: str | None = None
     image_id: str | None = None
     image_name: str | None = None
+    note: str | None = None  # why it is not the newest, and whether it rests on earlier nights
 
 
 @dataclass(frozen=True)

@@ -1,35 +1,69 @@
 """The newest release of each series that is safe to roll out. Free of I/O."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
-from amibisect.core.target import Image
-from amibisect.matrices.cells import CellOutcome, Change, Line
+from amibisect.core.units import format_instant
+from amibisect.matrices.cells import CellOutcome, Change
 from amibisect.matrices.night import CellResult, Pin
+from amibisect.matrices.sheet import Sheet, positions
 
-_NO_OBJECTION = (CellOutcome.SKIP, CellOutcome.IMPOSSIBLE)
+_DOES_NOT_APPLY = (CellOutcome.SKIP, CellOutcome.IMPOSSIBLE)
 
 
-def pins_of(results: Sequence[CellResult], series: Mapping[str, Sequence[Image]]) -> list[Pin]:
+def pins_of(results: Sequence[CellResult], sheet: Sheet) -> list[Pin]:
     by_series: dict[str, dict[str, list[CellResult]]] = defaultdict(lambda: defaultdict(list))
     for result in results:
         by_series[result.axes.series][result.axes.release].append(result)
-    pins = []
-    for name, releases in sorted(by_series.items()):
-        cells = [cell for each in releases.values() for cell in each]
-        testable = {cell.axes.line for cell in cells if cell.outcome not in _NO_OBJECTION}
-        axes = cells[0].axes
-        named = (axes.family, axes.k8s, axes.architecture)
-        clean = [i for i in series[name] if _passes(releases.get(i.release, []), testable)]
-        newest = (clean[-1].release, clean[-1].image_id, clean[-1].name) if clean else ()
-        pins.append(Pin(*named, *newest))
-    return pins
+    return [_pin(name, releases, sheet) for name, releases in sorted(by_series.items())]
 
 
-def _passes(cells: Sequence[CellResult], testable: set[Line]) -> bool:
-    """A cell that does not apply is excused only if it applies to no other release either: a
+def _pin(series: str, releases: Mapping[str, Sequence[CellResult]], sheet: Sheet) -> Pin:
+    """A cell that does not apply is excused only if it has applied to no other release either: a
     release whose driver has dropped one of the GPUs is not one to roll out."""
-    counted = [cell for cell in cells if cell.axes.line in testable]
-    return bool(counted) and all(
-        cell.outcome is CellOutcome.PASS and cell.change is not Change.FLAKY for cell in counted
+    cells = [cell for each in releases.values() for cell in each]
+    testable = {c.axes.line for c in cells if c.previous or c.outcome not in _DOES_NOT_APPLY}
+    counted = {
+        release: [cell for cell in each if cell.axes.line in testable]
+        for release, each in releases.items()
+    }
+    partial = {c.axes.release for c in sheet.cells if c.partial and c.axes.series == series}
+    objections = {name: _objection(each, name in partial) for name, each in counted.items()}
+    place = positions(sheet.series[series])
+    choices = [
+        (image, "") for image in sheet.series[series] if objections.get(image.release, "") is None
+    ]
+    choices += [
+        (each.image, f"It passed on earlier nights, from {format_instant(each.since)[:10]} on.")
+        for each in sheet.proven.get(series, ())
+        if testable.isdisjoint(each.excused)
+        if all(_passes(cell) or cell.lacks_result for cell in counted.get(each.image.release, ()))
+    ]
+    newest, axes = max(releases, key=place.__getitem__), cells[0].axes
+    why_not = objections[newest] and f"{newest} {objections[newest]}."
+    pin = Pin(axes.family, axes.k8s, axes.architecture, note=why_not)
+    if not choices:
+        return pin
+    image, earlier = max(choices, key=lambda choice: place.get(choice[0].release, -1))
+    note = " ".join(filter(None, (earlier, why_not))) or None
+    return replace(
+        pin, release=image.release, image_id=image.image_id, image_name=image.name, note=note
     )
+
+
+def _objection(cells: Sequence[CellResult], partial: bool) -> str | None:
+    against = Counter(
+        "flaky" if cell.change is Change.FLAKY else cell.outcome.value
+        for cell in cells
+        if not _passes(cell)
+    )
+    if against:
+        return "has " + ", ".join(f"{count:,} {word}" for word, count in sorted(against.items()))
+    if partial:
+        return "is not tested on every cell"
+    return None if cells else "has no cell that applies"
+
+
+def _passes(cell: CellResult) -> bool:
+    return cell.outcome is CellOutcome.PASS and cell.change is not Change.FLAKY

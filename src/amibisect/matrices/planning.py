@@ -19,9 +19,10 @@ from amibisect.matrices.expansion import expand
 from amibisect.matrices.history import load_history
 from amibisect.matrices.keys import in_file_terms
 from amibisect.matrices.matrix import Matrix
+from amibisect.matrices.proven import KeyOf, proven_releases
 from amibisect.matrices.registry import Unresolved, pinned
 from amibisect.matrices.schema import CheckKeys
-from amibisect.matrices.sheet import Sheet, positions
+from amibisect.matrices.sheet import Proven, Sheet, positions
 from amibisect.releases.notes import load_notes
 from amibisect.runners.account.preflight import check_account
 from amibisect.runners.account.prices import stated_price, table_price
@@ -84,6 +85,7 @@ def plan_matrix(
     if offline_ok:
         plan = replace(plan, offers={**planner.listed_offers(plan, cells, catalog), **plan.offers})
     reuse_since = now - matrix.reuse_for if plan.reuse else None
+    proven: dict[str, tuple[Proven, ...]] = {}
     if aws and store:
         history = load_history(
             store,
@@ -91,10 +93,12 @@ def plan_matrix(
             lambda night: (night.region, night.simulation) == (plan.region, simulation),
             planner.warnings.append,
         )
-        cells = with_history(_keyed(cells, plan), history, catalog.series, reuse_since)
-    sheet = Sheet(
-        matrix.name, tuple(cells), _reach(cells, catalog.series), matrix.bisect, reuse_since
-    )
+        key_of = _keys(plan)
+        cells = [replace(cell, key=key_of(cell, None)) for cell in cells]
+        cells = with_history(cells, history, catalog.series, reuse_since)
+        proven = proven_releases(matrix, cells, history, catalog.series, key_of)
+    reach = _reach(cells, catalog.series)
+    sheet = Sheet(matrix.name, tuple(cells), reach, matrix.bisect, reuse_since, proven)
     warnings, notes = (tuple(dict.fromkeys(each)) for each in (planner.warnings, planner.notes))
     return Planned(plan, sheet, warnings, notes, offline=aws is None)
 
@@ -192,13 +196,15 @@ class _Planner:
         return offers
 
 
-def _keyed(cells: Sequence[Cell], plan: RunPlan) -> list[Cell]:
+def _keys(plan: RunPlan) -> KeyOf:
     targets = {point.label: point.target for point in plan.points}
-    keyed = []
-    for cell in cells:
-        key = trial_key(plan, Order(cell.point, targets[cell.point], cell.axes.check))
-        keyed.append(replace(cell, key=key and key + ("-alone" if cell.own_host else "")))
-    return keyed
+
+    def key_of(cell: Cell, image: Image | None) -> str | None:
+        target = replace(targets[cell.point], image=image) if image else targets[cell.point]
+        key = trial_key(plan, Order(cell.point, target, cell.axes.check))
+        return key and key + ("-alone" if cell.own_host else "")
+
+    return key_of
 
 
 def _reach(

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from amibisect.core.codec import from_json_value, to_json_value
 from amibisect.core.errors import UsageError
 from amibisect.core.target import Image
-from amibisect.matrices.cells import Cell, CellOutcome, Tested
+from amibisect.matrices.cells import Cell, CellOutcome, Line, Tested
 from amibisect.store import events
 from amibisect.store.open_run import OpenRun
 from amibisect.store.state import RunState
@@ -16,12 +16,22 @@ _FOLLOW_UP = "matrix-follow-up"
 
 
 @dataclass(frozen=True)
+class Proven:
+    """A release that passed everything on earlier nights, with tonight's inputs."""
+
+    image: Image
+    since: float  # its oldest trial
+    excused: tuple[Line, ...]  # where it was skipped or impossible
+
+
+@dataclass(frozen=True)
 class Sheet:
     name: str
     cells: tuple[Cell, ...]  # newest releases first
     series: Mapping[str, tuple[Image, ...]]  # oldest first, as far back as a bisection may go
     bisect: bool
     reuse_since: float | None  # an older trial counts for nothing; None if none does
+    proven: Mapping[str, tuple[Proven, ...]] = field(default_factory=dict)  # newest first
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from amibisect.core.trial import Cause, Outcome, Trial
-from amibisect.matrices.cells import Cell, CellOutcome, Change, Tested, TrialRef
+from amibisect.matrices.cells import Cell, CellOutcome, Change, Line, Tested, TrialRef
 from amibisect.matrices.night import CellResult
 from amibisect.matrices.sheet import Hindrance
 
@@ -81,6 +81,21 @@ def result_of(cell: Cell, attempts: Attempts, run: str, hindrance: Hindrance | N
     )
 
 
+def with_relapses(cells: Sequence[Cell], results: Sequence[CellResult]) -> list[CellResult]:
+    """A failure is new after all, if a release since the one that failed has passed tonight."""
+    mended: dict[Line, Tested] = {}
+    revised = []
+    for cell, result in zip(reversed(cells), reversed(results), strict=True):
+        line = cell.axes.line
+        if result.change is Change.FIXED and result.tested:
+            mended[line] = result.tested
+        elif result.change is Change.STILL_FAILING and cell.leaps and line in mended:
+            change = None if cell.known else Change.NEW_FAILURE
+            result = replace(result, change=change, previous=mended[line])
+        revised.append(result)
+    return revised[::-1]
+
+
 def _without_verdict(
     cell: Cell, attempts: Attempts, hindrance: Hindrance | None
 ) -> tuple[CellOutcome, str]:
@@ -151,7 +166,7 @@ def _awaits_confirmation(cell: Cell, attempts: Attempts) -> bool:
     first = attempts.first
     if first is None or first.outcome is not Outcome.FAIL or attempts.second:
         return False
-    expected = cell.known or _failed_outright(cell.previous)
+    expected = cell.known or (_failed_outright(cell.previous) and not cell.leaps)
     seen_twice = first.result.cause in _SEEN_ON_TWO_HOSTS
     return not (expected or seen_twice or _disputes_history(cell, CellOutcome.FAIL))
 

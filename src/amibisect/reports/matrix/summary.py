@@ -41,10 +41,11 @@ def _blocks(night: Night, shown: Night) -> Iterator[str]:
             escape(series_label(pin.family, pin.k8s, pin.architecture)),
             code(pin.release or "") or "**none**",
             code(pin.image_id or ""),
+            escape(pin.note or ""),
         ]
         for pin in summary.pins
     )
-    yield table(["Family", "Release", "AMI"], pins)
+    yield table(["Family", "Release", "AMI", "Note"], pins)
     yield from _stories("Needs attention", digest.troubles, shown)
     yield folded("Every cell", _grid(night, shown))
 

@@ -84,4 +84,5 @@ def _bisection(bisection: BisectionSummary, simulated: bool) -> Iterator[str]:
 
 def _pin(pin: Pin) -> str:
     newest = f"{pin.release}  {pin.image_id}" if pin.release else "none"
-    return f"  {series_label(pin.family, pin.k8s, pin.architecture)}  {newest}"
+    note = f"\n      {pin.note}" if pin.note else ""
+    return f"  {series_label(pin.family, pin.k8s, pin.architecture)}  {newest}{note}"

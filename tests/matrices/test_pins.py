@@ -1,0 +1,74 @@
+"""The release that a pipeline is told to roll out."""
+
+import pytest
+
+from amibisect.core.units import DAY
+from amibisect.sandbox.memory_host import Act
+from tests.support.nights import broken, check_of
+
+TWO = "{family: eks-al2023-nvidia, k8s: 1.34, latest: 2}"
+CHECKS = "[cuda-kernel, fabric]"
+
+
+def pin_of(night):
+    (pin,) = night.json["newest_passing"]
+    return pin["release"], pin["note"]
+
+
+def test_an_older_pass_stands_while_its_inputs_and_its_image_do(nights):
+    nights.write("bisect: false")
+    nights.behaviour = broken("v20251029")
+    nights.run()
+    nights.publish("v20251029")
+    assert pin_of(nights.run(after=30 * DAY)) == (
+        "v20251023",
+        "It passed on earlier nights, from 2026-12-02 on. v20251029 has 1 fail.",
+    )
+    nights.write("exclude: [{release: v20251023}]")
+    assert pin_of(nights.run()) == (None, "v20251029 has 1 fail.")
+    nights.write(ami="{family: eks-al2023-nvidia, k8s: 1.34, releases: [v20251029]}")
+    assert pin_of(nights.run())[0] is None
+    nights.write(checks="[{name: smoke, script: train.sh}]")
+    assert pin_of(nights.run())[0] is None
+    nights.write()
+    nights.cloud.images.remove(nights.cloud.images.find("v20251023"))
+    assert pin_of(nights.run())[0] is None
+
+
+def test_an_error_rolls_nothing_back_but_a_failure_does(nights):
+    nights.write("bisect: false")
+    nights.run()
+    nights.publish("v20251029")
+    nights.run()
+    nights.behaviour = lambda attempt: Act(127)
+    assert pin_of(nights.run("--fresh"))[0] == "v20251029"
+    nights.behaviour = broken("v20251029")
+    assert pin_of(nights.run("--fresh"))[0] == "v20251023"
+
+
+def test_a_check_that_stops_applying_holds_the_pin_back(nights):
+    nights.write(checks=CHECKS)
+    nights.run()
+    nights.publish("v20251029")
+    nights.behaviour = lambda attempt: Act(125 if check_of(attempt) == "fabric" else 0)
+    release, note = pin_of(nights.run())
+    assert (release, note.endswith("v20251029 has 1 skip.")) == ("v20251023", True)
+
+
+@pytest.mark.parametrize(
+    ("more", "pin"),
+    [
+        ("exclude: [{release: v20251023, check: fabric}]", "v20251016"),
+        ("exclude: [{check: fabric}]", "v20251023"),
+        ("include: [{release: v20251016, instance_type: g6.xlarge, check: fabric}]", "v20251023"),
+    ],
+)
+def test_a_release_that_was_spared_some_cells_is_not_pinned(nights, more, pin):
+    nights.write(more, ami=TWO, checks=CHECKS)
+    assert pin_of(nights.run())[0] == pin
+
+
+def test_a_preview_of_one_check_on_a_newer_release_is_not_pinned(nights):
+    listed = "{family: eks-al2023-nvidia, k8s: 1.34, releases: [v20251016]}"
+    nights.write("include: [{release: v20251023, check: fabric}]", ami=listed, checks=CHECKS)
+    assert pin_of(nights.run()) == ("v20251016", "v20251023 is not tested on every cell.")
