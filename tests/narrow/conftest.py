@@ -34,9 +34,10 @@ class DictionaryHost(MemoryHost):
             [name, "(none)", *version.split("-"), "noarch", f"{name}-{version}.src.rpm", "0"]
             for name, version in packages.items()
         )
+        kernel = "==> /proc/sys/kernel/osrelease <==\n6.1\n"
         files = {
             "rpm.out": "".join("\t".join(row) + "\n" for row in rows),
-            "files.out": f"==> /proc/cmdline <==\nquiet eager={int(self.is_bad)}\n",
+            "files.out": f"{kernel}==> /proc/cmdline <==\nquiet eager={int(self.is_bad)}\n",
             "status": "rpm 0\nfiles 0\n",
         }
         return {f"{folder}/{name}": text.encode() for name, text in files.items()}

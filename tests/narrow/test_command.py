@@ -148,6 +148,19 @@ def test_the_workaround_has_the_dependencies_that_went_back_with_the_cause(world
     assert result["workaround"]["commands"][0].endswith(f"beta-{OLD} epsilon-{OLD}")
 
 
+def test_a_version_that_the_trial_replaces_is_no_evidence_of_a_second_cause(world):
+    def upgrades_first(host):
+        host.installed["beta"] = NEW if host.is_bad else host.installed["beta"]
+        return Act(int("beta" in host.newer))
+
+    world.behaviour = upgrades_first
+
+    result = world.bisect("--narrow").result["narrowing"]
+
+    assert (result["packages"], result["confirmation"]) == (["beta"], "untestable")
+    assert result["trials"][-2]["reason"].endswith(f"replaced beta {OLD}")
+
+
 def test_a_control_that_fails_in_another_way_blames_no_package(world):
     world.behaviour = lambda host: Act(1 if host.is_bad else 139 if host.newer else 0)
     world.bisect()

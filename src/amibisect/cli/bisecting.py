@@ -55,8 +55,11 @@ def start_bisection(
             f"{format_usd(expected.one_host_usd)} if it lasted until its deadline.",
             "Raise --budget, or shorten --timeout.",
         )
-    if expected.expected_usd + expected.one_host_usd > plan.budget:
-        tell("Warning: The budget may stop the run early. It can then be resumed with more.")
+    if (enough := expected.expected_usd + expected.one_host_usd) > plan.budget:
+        tell(
+            "Warning: The budget may stop the run early. It can then be resumed with more. "
+            f"A --budget of {format_usd(enough)} should do."
+        )
     if dry_run:
         if presentation.as_json:
             show_json(plan_document(plan, expected))

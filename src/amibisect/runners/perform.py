@@ -32,7 +32,8 @@ def perform(remote: Remote, job: Job) -> Result:
     prepared = prepare(remote, job)
     if prepared.refusal:
         return prepared.refusal
-    return prepared.confirm(_reproduce(remote, replace(job, fresh=job.fresh or prepared.changed)))
+    result = _reproduce(remote, replace(job, fresh=job.fresh or prepared.changed))
+    return prepared.confirm(result, job.folder)
 
 
 def _reproduce(remote: Remote, job: Job) -> Result:

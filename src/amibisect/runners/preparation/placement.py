@@ -66,8 +66,12 @@ class _Placement:
             steps.confirm(name)
         if shortfall := self._shortfall(kernel, wish):
             raise NotPrepared(shortfall)
-        packages = PackageState(self._moved(kernel))
-        return Prepared(changed=steps.changed, packages=packages, verified=steps.now.facts)
+        return Prepared(
+            changed=steps.changed,
+            packages=PackageState(self._moved(kernel)),
+            verified=steps.now.facts,
+            installed=tuple(move for move in self._planned if move.new),
+        )
 
     def skip(self, failure: NotPrepared) -> Result:
         absent = set(failure.unavailable)
