@@ -10,6 +10,7 @@ import re
 import threading
 from collections.abc import Iterator
 from typing import Any
+from urllib.parse import urlsplit
 
 import boto3
 from botocore import exceptions, parsers, xform_name
@@ -38,6 +39,10 @@ _NO_ANSWER = (
 # Absent or expired keys, tokens and roles. botocore raises a RuntimeError for keys that are past
 # their stated expiry, and lets out what a credential_process or a bad endpoint causes.
 _NO_SESSION = (exceptions.BotoCoreError, RuntimeError, OSError, ValueError)
+_ENDPOINT_REMEDY = (
+    "Write it as https://HOST or https://HOST:PORT, or remove it from the environment or your AWS "
+    "config file."
+)
 
 
 class AwsError(BlockedError):
@@ -155,6 +160,8 @@ class Aws:
         except exceptions.ParamValidationError as error:
             raise UsageError(f"{action} cannot take these values: {error}") from error
         except _NO_SESSION as error:
+            if str(error).startswith("Invalid endpoint"):
+                raise UsageError(f"{error}.", _ENDPOINT_REMEDY) from error
             raise AwsError(action, NO_CREDENTIALS, str(error)) from error
         return reply
 
@@ -165,8 +172,19 @@ def _plain(message: str) -> str:
     return " ".join((title[1] if title else message).split())
 
 
+def _is_endpoint(text: str) -> bool:
+    try:
+        address = urlsplit(text)
+        return address.scheme in ("http", "https") and bool(address.hostname) and address.port != 0
+    except ValueError:
+        return False
+
+
 def connect(clock: Clock, region: str | None, profile: str | None) -> Aws:
     """boto3's own settings apply, AWS_ENDPOINT_URL among them."""
+    for name, value in os.environ.items():
+        if name.startswith("AWS_ENDPOINT_URL") and value and not _is_endpoint(value):
+            raise UsageError(f"{name} is not a web address.", _ENDPOINT_REMEDY)
     try:
         session = boto3.Session(profile_name=profile, region_name=region)
         return Aws(session, clock, region or session.region_name or os.environ.get("AWS_REGION"))
