@@ -9,7 +9,7 @@ from amibisect.core.trial import Cause
 from amibisect.reports.publish import write_reports
 from amibisect.reports.redaction import redactor_for
 from amibisect.reports.result import result_document
-from amibisect.reports.terminal import belief_picture
+from amibisect.reports.terminal import belief_picture, terminal_summary
 from amibisect.reports.timeline import percent, stops_of, with_changes_marked
 from amibisect.reports.verdict import verdict_of
 from amibisect.store import events
@@ -196,6 +196,16 @@ def test_json_names_a_culprit_only_when_there_is_one(tmp_path, case, expected):
     assert [
         document[key] for key in ("last_good", "first_bad", "last_bad", "first_good")
     ] == expected
+
+
+def test_a_skipped_bad_end_is_given_no_chance_when_nothing_failed(tmp_path):
+    chances = (0, 0, 0, 0, 0, 0, 1.0)
+    hidden = Conclusion(Status.RANGE, before=5, candidates=(6,), probabilities=chances)
+    run = run_of(tmp_path, {5: "pass", 6: "skip"}, hidden, {})
+    summary = terminal_summary(run)
+    assert "No answer" in summary
+    assert [word for word in ("100%", "<- candidate") if word in summary] == []
+    assert result_document(run, redactor_for(run))["probabilities"] == []
 
 
 def test_an_early_stop_lists_the_likeliest_candidate_first(tmp_path):

@@ -96,8 +96,16 @@ def stops_of(
                 ready=median(filter(None, ready)) if any(ready) else None,
             )
         )
+    if unanswered(conclusion, stops):  # its chances take for granted a change that nobody saw
+        return tuple(replace(stop, probability=None) for stop in stops)
     roles = _roles(conclusion, stops)
     return tuple(replace(stop, role=roles.get(index, "")) for index, stop in enumerate(stops))
+
+
+def unanswered(conclusion: Conclusion, stops: Sequence[Stop]) -> bool:
+    """Whether skips left a search without both a pass and a failure to set against each other."""
+    seen = all(any(stop.count(each) for stop in stops) for each in (Outcome.PASS, Outcome.FAIL))
+    return conclusion.status is Status.RANGE and not (seen and conclusion.candidates)
 
 
 def folded(stops: Sequence[Stop]) -> tuple[Stop, ...]:

@@ -9,7 +9,7 @@ from amibisect.core.conclusion import Conclusion, Goal, Status
 from amibisect.core.plan import AMI_AXIS, RunPlan
 from amibisect.core.text import counted
 from amibisect.core.trial import Cause, Outcome
-from amibisect.reports.timeline import Stop, fails_after, percent, stops_of
+from amibisect.reports.timeline import Stop, fails_after, percent, stops_of, unanswered
 from amibisect.store.state import RunState
 
 _NOUNS = {AMI_AXIS: "release", "driver": "driver", "container": "container image"}
@@ -130,7 +130,7 @@ class _Wording:
         conclusion = self.conclusion
         names = [self._name(index) for index in conclusion.candidates]
         what = "that fails" if fails_after(conclusion, self.stops) else "that passes again"
-        if not (names and self._total(Outcome.PASS) and self._total(Outcome.FAIL)):
+        if unanswered(conclusion, self.stops):
             headline = f"No answer: too few {self.noun}s could be judged."
         elif len(names) > 3:
             span = f"one of {len(names)}, from {names[0]} to {names[-1]}"
