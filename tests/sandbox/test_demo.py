@@ -1,10 +1,12 @@
 import json
+import pkgutil
 import sys
 import tempfile
 
 import pytest
 
-from amibisect.sandbox.scenario import scenario_named, scenario_names
+from amibisect.sandbox import scenarios
+from amibisect.sandbox.scenario import scenario_named
 
 
 @pytest.fixture(autouse=True)
@@ -33,16 +35,18 @@ def test_the_demo_finds_the_invented_fault_and_labels_it(cli, tmp_path, temporar
     assert {path.name for path in temporary.glob("*/*")} == {"repro.sh", "store"}
 
 
-@pytest.mark.parametrize("name", scenario_names())
+@pytest.mark.parametrize("name", scenarios.SHOWS)
 def test_every_scenario_says_that_its_fault_is_invented(name):
     assert "invented" in scenario_named(name).fault
 
 
-def test_a_misspelt_scenario_gets_the_nearest_name(cli):
-    finished = cli("demo", "flakey")
+def test_the_help_and_an_unknown_name_list_every_scenario(cli):
+    modules = [each.name for each in pkgutil.iter_modules(scenarios.__path__)]
+    names = [each.replace("_", "-") for each in modules if not each.startswith("_")]
+    refused, helped = cli("demo", "flakey"), cli("demo", "--help")
 
-    assert finished.code == 2
-    assert "Did you mean flaky?" in finished.err
+    assert refused.code == 2
+    assert [name for name in names if name not in refused.err or name not in helped.out] == []
 
 
 def test_without_moto_the_extra_is_named(cli, monkeypatch):

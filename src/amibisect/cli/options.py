@@ -18,12 +18,12 @@ StoreLocation = Annotated[
     Option(
         "--store",
         envvar="AMIBISECT_STORE",
-        metavar="DIR",
+        metavar="DIR|URL",
         help="Where runs are kept: a folder, or s3://BUCKET/PREFIX. By default, your data folder.",
     ),
 ]
 RunName = Annotated[
-    str | None, Argument(metavar="[RUN]", help="A run's id. By default, the latest run.")
+    str | None, Argument(metavar="RUN", help="A run's id. By default, the latest run.")
 ]
 Redact = Annotated[
     list[str] | None,

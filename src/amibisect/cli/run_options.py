@@ -65,7 +65,9 @@ Host = Annotated[
 ]
 Allow = Annotated[
     list[str] | None,
-    _range("--allow", "CHANGE", "Let --host undergo: driver, reboot, daemon-reload or runtime."),
+    _range(
+        "--allow", "CHANGE", "With --host: driver, reboot, daemon-reload or runtime. Repeatable."
+    ),
 ]
 
 _reproducer = _under("The reproducer")
@@ -140,11 +142,11 @@ OnUnreachable = Annotated[
 ]
 
 _money = _under("Money")
-Budget = Annotated[float, _money("--budget", "USD", "No launch that could pass this.")]
+Budget = Annotated[float, _money("--budget", "USD", "The most that the run may spend.")]
 NewBudget = Annotated[
     float | None, _money("--budget", "USD", "A new ceiling, counting what is spent.")
 ]
-Price = Annotated[float | None, _money("--price", "USD", "The hourly price, if it is unknown.")]
+Price = Annotated[float | None, _money("--price", "USD", "The hourly price, in place of AWS's.")]
 Spot = Annotated[bool, _money("--spot", None, "Use spot instances.")]
 Reservation = Annotated[
     str | None, _money("--capacity-reservation", "ID", "A reservation or Capacity Block to use.")

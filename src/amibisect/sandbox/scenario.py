@@ -1,12 +1,10 @@
 """What `amibisect demo` plays. Each module in `scenarios/` holds one, named SCENARIO."""
 
 import importlib
-import pkgutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from amibisect.core.errors import UsageError
-from amibisect.core.text import did_you_mean
 from amibisect.sandbox import scenarios
 from amibisect.sandbox.cloud import Cloud
 from amibisect.sandbox.hosts import HostFactory
@@ -29,14 +27,11 @@ class Scenario:
     steps: tuple[Step, ...]
 
 
-def scenario_names() -> list[str]:
-    modules = (module.name for module in pkgutil.iter_modules(scenarios.__path__))
-    return [name.replace("_", "-") for name in modules if not name.startswith("_")]
-
-
 def scenario_named(name: str) -> Scenario:
-    if name not in scenario_names():
-        raise UsageError(f"There is no scenario {name!r}.", did_you_mean(name, scenario_names()))
+    if name not in scenarios.SHOWS:
+        raise UsageError(
+            f"There is no scenario {name!r}.", f"Choose from {', '.join(scenarios.SHOWS)}."
+        )
     module = importlib.import_module(f"{scenarios.__name__}.{name.replace('-', '_')}")
     scenario: Scenario = module.SCENARIO
     return scenario

@@ -13,20 +13,20 @@ import typer
 
 from amibisect.cli.environment import Environment
 from amibisect.cli.options import AsJson, Out
-from amibisect.cli.output import tell
+from amibisect.cli.output import table, tell
 from amibisect.core.errors import ExitCode, UsageError
+from amibisect.sandbox.scenarios import SHOWS
 
 if TYPE_CHECKING:
     from amibisect.sandbox.cloud import Cloud
     from amibisect.sandbox.scenario import Scenario
 
-ScenarioName = Annotated[
-    str, typer.Argument(metavar="[SCENARIO]", help="What to show, such as regression or flaky.")
-]
+ScenarioName = Annotated[str, typer.Argument(metavar="SCENARIO", help="One of those below.")]
 
 
 def register(app: typer.Typer) -> None:
-    app.command()(demo)
+    scenarios = table((), list(SHOWS.items()), "  ")
+    app.command(epilog=f"\b\nScenarios:\n{scenarios}")(demo)
 
 
 def demo(name: ScenarioName = "regression", out: Out = None, as_json: AsJson = False) -> None:

@@ -26,7 +26,7 @@ def diff(
         str | None, Option("--k8s", metavar="VERSION", help="Their Kubernetes version.")
     ] = None,
     architecture: Annotated[
-        str, Option("--arch", metavar="NAME", help="Their architecture: x86_64 or arm64.")
+        str, Option("--arch", metavar="x86_64|arm64", help="Their architecture.")
     ] = "x86_64",
     complete: Annotated[
         bool | None,

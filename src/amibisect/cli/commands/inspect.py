@@ -42,7 +42,10 @@ def inspect(
     profile: Profile = None,
     as_json: AsJson = False,
 ) -> None:
-    """Diagnose this machine or another host, and change nothing. Exits with 1 on an error."""
+    """Diagnose this machine or another host, and change nothing.
+
+    Exit code 1 means that a finding is an error.
+    """
     from amibisect.cli.findings import inspection_document, inspection_text
     from amibisect.evidence.diagnose import diagnose_host
     from amibisect.evidence.finding import Severity

@@ -19,7 +19,7 @@ matrix = typer.Typer(
 
 DEFAULT_FILE = Path("matrix.yaml")
 
-File = Annotated[Path, Argument(metavar="[FILE]", help="The matrix file.")]
+File = Annotated[Path, Argument(metavar="FILE", help="The matrix file.")]
 Budget = Annotated[
     float | None, Option("--budget", metavar="USD", help="In place of the file's budget.")
 ]
@@ -84,7 +84,7 @@ def run(
 ) -> None:
     """Run the cells that have no recent result, and bisect new failures.
 
-    Exit code 1 means a new failure, or else 4 that some cells could not be run.
+    Exit code 1 means a new failure. Without one, 4 means that some cells could not be run.
     """
     from amibisect.cli.matrix_planning import matrix_of
     from amibisect.cli.matrix_running import start_night

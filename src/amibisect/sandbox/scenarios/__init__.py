@@ -1,1 +1,12 @@
 """The scenarios of `amibisect demo`. Their faults are invented, and must say so."""
+
+# Apart from the modules, so that --help lists them without loading the sandbox.
+SHOWS = {
+    "regression": "A reproducer that always fails from one release on",
+    "flaky": "One that fails only now and then",
+    "narrow": "From the release to the package, and a workaround",
+    "nightly": "Four nights of a matrix",
+    "case-a": "A reported failure that does not come back",
+    "case-b": "A log explained, then a search over drivers",
+    "case-c": "A search over a container image's tags",
+}
