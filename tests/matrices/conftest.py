@@ -3,14 +3,13 @@ import os
 import pytest
 
 from amibisect.matrices.loading import load_matrix
-from amibisect.sandbox.settings import Delays
 from tests.support.nights import Nights
 
 
 @pytest.fixture
 def nights(tmp_path, cli, make_cloud, monkeypatch):
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)  # tests/store covers durability
-    return Nights(tmp_path, cli, make_cloud, delays=Delays(pending=1, boot=1, shutting_down=10))
+    return Nights(tmp_path, cli, make_cloud)
 
 
 @pytest.fixture

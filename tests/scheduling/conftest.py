@@ -2,7 +2,6 @@ import os
 
 import pytest
 
-from amibisect.sandbox.settings import Delays
 from tests.support.nights import Nights
 from tests.support.sandbox import environment_for
 
@@ -16,7 +15,7 @@ class Project:
         self.root, self.folder, self._cli = root, root / AWKWARD, cli
         (root / ".git").mkdir(parents=True)
         self.folder.mkdir()
-        self.nights = Nights(self.folder, cli, make_cloud, delays=Delays(pending=1, boot=1))
+        self.nights = Nights(self.folder, cli, make_cloud)
         self.cloud = self.nights.cloud
         self.wheel = self.folder / "amibisect-0.1.0-py3-none-any.whl"
         self.wheel.touch()

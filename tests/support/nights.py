@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from amibisect.core.units import DAY
 from amibisect.sandbox.memory_host import Act, memory_hosts
+from amibisect.sandbox.settings import Delays
 from amibisect.store.runs import Store
 from tests.support.sandbox import environment_for
 
@@ -18,6 +19,7 @@ checks:
   - {name: smoke, script: smoke.sh}
 deterministic: true
 """
+QUICK = Delays(pending=1, boot=1, shutting_down=10)  # a virtual wait costs real polls
 ERROR_802 = "RuntimeError: Error 802: system not yet initialized\n"
 
 
@@ -39,9 +41,9 @@ def broken(first_bad, mended="v9", output=ERROR_802):
 class Nights:
     """Set `behaviour` to decide what the hosts do, and `publish` to decide what EC2 lists."""
 
-    def __init__(self, folder, cli, make_cloud, **settings):
+    def __init__(self, folder, cli, make_cloud):
         self.behaviour = lambda attempt: Act()
-        self.cloud = make_cloud(memory_hosts(self._briefly), **settings)
+        self.cloud = make_cloud(memory_hosts(self._briefly), delays=QUICK)
         self.folder, self.file = folder, folder / "matrix.yaml"
         self.store = Store(folder / "store", self.cloud.clock)
         self._cli, self._counted = cli, 0
