@@ -22,10 +22,10 @@ def test_an_older_pass_stands_while_its_inputs_and_its_image_do(nights):
     nights.publish("v20251029")
     assert pin_of(nights.run(after=30 * DAY)) == (
         "v20251023",
-        "It passed on earlier nights, from 2026-12-02 on. v20251029 has 1 fail.",
+        "It passed on earlier nights, the first on 2026-12-02. v20251029 is held back: 1 fail.",
     )
     nights.write("exclude: [{release: v20251023}]")
-    assert pin_of(nights.run()) == (None, "v20251029 has 1 fail.")
+    assert pin_of(nights.run()) == (None, "v20251029 is held back: 1 fail.")
     nights.write(ami="{family: eks-al2023-nvidia, k8s: 1.34, releases: [v20251029]}")
     assert pin_of(nights.run())[0] is None
     nights.write(checks="[{name: smoke, script: train.sh}]")
@@ -52,7 +52,7 @@ def test_a_check_that_stops_applying_holds_the_pin_back(nights):
     nights.publish("v20251029")
     nights.behaviour = lambda attempt: Act(125 if check_of(attempt) == "fabric" else 0)
     release, note = pin_of(nights.run())
-    assert (release, note.endswith("v20251029 has 1 skip.")) == ("v20251023", True)
+    assert (release, note.endswith("v20251029 is held back: 1 skip.")) == ("v20251023", True)
 
 
 @pytest.mark.parametrize(

@@ -124,6 +124,14 @@ def test_one_cells_trouble_stops_no_other(nights):
     assert set(column(night, "change")) == {None}
 
 
+def test_a_failed_setup_is_neither_a_pass_nor_a_failure(nights):
+    nights.write(checks="[{script: smoke.sh, setup: train.sh}]")
+    nights.behaviour = lambda attempt: Act(int(attempt.step == "setup"))
+    night = nights.run()
+    assert (night.code, column(night, "outcome", "change")) == (4, [("error", None)])
+    assert night.json["newest_passing"][0]["image_id"] is None
+
+
 def test_random_faults_change_no_verdict_of_the_matrix_or_its_statistical_search(nights):
     nights.write(ami=THREE, deterministic="false", checks="[cuda-kernel, fabric]")
     nights.behaviour = broken("v20251016")

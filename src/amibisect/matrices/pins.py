@@ -35,7 +35,10 @@ def _pin(series: str, releases: Mapping[str, Sequence[CellResult]], sheet: Sheet
         (image, "") for image in sheet.series[series] if objections.get(image.release, "") is None
     ]
     choices += [
-        (each.image, f"It passed on earlier nights, from {format_instant(each.since)[:10]} on.")
+        (
+            each.image,
+            f"It passed on earlier nights, the first on {format_instant(each.since)[:10]}.",
+        )
         for each in sheet.proven.get(series, ())
         if testable.isdisjoint(each.excused)
         if all(_passes(cell) or cell.lacks_result for cell in counted.get(each.image.release, ()))
@@ -59,7 +62,8 @@ def _objection(cells: Sequence[CellResult], partial: bool) -> str | None:
         if not _passes(cell)
     )
     if against:
-        return "has " + ", ".join(f"{count:,} {word}" for word, count in sorted(against.items()))
+        counts = ", ".join(f"{count:,} {word}" for word, count in sorted(against.items()))
+        return f"is held back: {counts}"
     if partial:
         return "is not tested on every cell"
     return None if cells else "has no cell that applies"

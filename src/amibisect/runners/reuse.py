@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from amibisect.core.codec import to_json_value
+from amibisect.core.errors import BlockedError
 from amibisect.core.plan import RunPlan
 from amibisect.core.trial import COLLECTED, Cause, Order, Outcome, Trial
 from amibisect.store import events
@@ -91,7 +92,7 @@ def reuse(run: OpenRun, stored: StoredTrial, order: Order) -> None:
         reused_from=source,
     )
     folder = run.trial_folder(trial)
-    with suppress(OSError):  # logs may have been pruned; the verdict still stands
+    with suppress(OSError, BlockedError):  # logs may be pruned or lost; the verdict still stands
         skipped = shutil.ignore_patterns(COLLECTED)
         shutil.copytree(
             stored.run.trial_folder(stored.trial), folder, ignore=skipped, dirs_exist_ok=True
