@@ -4,12 +4,16 @@ The packages have no scripts, and every wrapper here names the root, so nothing 
 machine's own packages.
 """
 
+import atexit
 import hashlib
 import os
+import shlex
 import shutil
 import subprocess
+import tempfile
 from functools import cache, partial
 from itertools import groupby
+from pathlib import Path
 
 import pytest
 import yaml
@@ -94,6 +98,8 @@ class _Repositories:
             (root / "bin" / name).unlink(missing_ok=True)  # never write through a link
             _write(root, {f"bin/{name}": f"#!/bin/sh\n{script}\n"})
             (root / "bin" / name).chmod(0o755)
+        (root / "bin/sync").unlink(missing_ok=True)  # the wait for a disk proves nothing here
+        (root / "bin/sync").symlink_to(program("true"))
         boot(root)
 
 
@@ -153,7 +159,7 @@ class RpmRepositories(_Repositories):
         shutil.copy(_PLUGIN, plugins)
         start = f"unset PYTHONPATH; HOME='{self.folder}' PATH={_SYSTEM_PATH} exec"
         return {
-            "dnf": f"{start} {' '.join(_as_root())} {program('dnf')} --installroot='{root}' \"$@\"",
+            "dnf": f"{start} {_warm_dnf()} --installroot='{root}' \"$@\"",
             "rpm": f"{start} {program('rpm')} --root '{root}' \"$@\"",
             "grubby": _GRUBBY,
             "dracut": ': >"$1"',
@@ -200,7 +206,9 @@ class DebRepositories(_Repositories):
                 f'DPkg::Options {{ "--root={root}"; "--log={root}/var/log/dpkg.log"; '
                 '"--force-not-root"; "--force-unsafe-io"; };\n'
             ),
-            "etc/apt/root.conf": f'Dir "{root}/";\n',
+            "etc/apt/root.conf": (
+                f'Dir "{root}/";\nAPT::Architectures "all";\nAcquire::Languages "none";\n'
+            ),
             "var/lib/apt/extended_states": (
                 "Package: libapp\nArchitecture: all\nAuto-Installed: 1\n"
             ),
@@ -284,6 +292,25 @@ def _control(build):
         "Description": "x",
     }
     return "".join(f"{name}: {value}\n" for name, value in fields.items() if value)
+
+
+@cache
+def _warm_dnf():
+    """The command that runs dnf, through one process that lasts as long as the tests."""
+    python = Path(program("dnf")).read_text().splitlines()[0].removeprefix("#!").split()[0]
+    script = str(Path(__file__).with_name("warm_dnf.py"))
+    home = Path(tempfile.mkdtemp())  # short, as a socket's path must be
+    atexit.register(shutil.rmtree, home)
+    _write(home, {".rpmmacros": _RPM_MACROS})
+    server = subprocess.Popen(
+        [*_as_root(), python, "-I", script, "serve", home / "socket"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        env={"HOME": str(home), "PATH": _SYSTEM_PATH, "LC_ALL": "C"},
+    )
+    assert server.stdout.readline() == b"ready\n"
+    atexit.register(server.communicate)
+    return shlex.join([python, "-IS", script, "run", str(home / "socket")])
 
 
 def _as_root():
