@@ -46,6 +46,25 @@ def test_an_error_rolls_nothing_back_but_a_failure_does(nights):
     assert pin_of(nights.run("--fresh"))[0] == "v20251023"
 
 
+def test_a_pass_that_a_bisection_has_since_contradicted_is_not_pinned(nights):
+    nights.run()
+    nights.publish("v20251029")
+    nights.behaviour = broken("v0")
+    night = nights.run(after=8 * DAY)
+    assert (night.json["bisections"][0]["status"], pin_of(night)[0]) == ("all-fail", None)
+    assert pin_of(nights.run())[0] is None
+
+
+def test_mending_a_check_frees_the_release_that_it_failed(nights):
+    nights.write(ami=TWO, checks="[fabric, {script: smoke.sh}]")
+    failing = broken("v20251023")
+    nights.behaviour = lambda attempt: failing(attempt) if check_of(attempt) == "smoke" else Act()
+    assert pin_of(nights.run())[0] == "v20251016"
+    (nights.folder / "smoke.sh").write_text("#!/bin/sh\ntrue\n")
+    nights.behaviour = lambda attempt: Act()
+    assert pin_of(nights.run()) == ("v20251023", None)
+
+
 def test_a_check_that_stops_applying_holds_the_pin_back(nights):
     nights.write(checks=CHECKS)
     nights.run()

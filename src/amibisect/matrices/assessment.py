@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import replace
 
 from amibisect.core.conclusion import Conclusion, Status
+from amibisect.core.trial import Outcome
 from amibisect.matrices.night import BisectionSummary, CellResult, Night, NightSummary
 from amibisect.matrices.pins import pins_of
 from amibisect.matrices.sheet import Sheet, follow_up_of, sheet_of
@@ -53,7 +54,7 @@ def night_of(run: StoredRun, store: Store) -> Night:
         budget_usd=state.budget,
         stop_reason=state.stop_reason,
         bisections=tuple(bisections),
-        pins=tuple(pins_of(results, sheet)),
+        pins=tuple(pins_of(results, sheet, bisections)),
     )
     return Night(summary, tuple(results))
 
@@ -61,6 +62,11 @@ def night_of(run: StoredRun, store: Store) -> Night:
 def _summary_of(state: RunState, subject: str) -> BisectionSummary:
     conclusion = state.conclusion or Conclusion(Status.STOPPED)
     labels = [point.label for point in state.plan.points]
+    failed = (  # beyond what the matrix's own cells already say
+        each.order.target.image
+        for each in state.trials
+        if each.outcome is Outcome.FAIL and not each.reused_from and each.order.point != labels[-1]
+    )
     located = conclusion.status in (Status.FOUND, Status.RANGE)
     return BisectionSummary(
         run=state.plan.run,
@@ -72,4 +78,5 @@ def _summary_of(state: RunState, subject: str) -> BisectionSummary:
         confidence=conclusion.confidence,
         boots=state.boots,
         cost_usd=state.cost(state.updated_at),
+        failed_images=tuple(sorted({image.image_id for image in failed if image})),
     )

@@ -43,6 +43,7 @@ class BisectionSummary:
     confidence: float | None
     boots: int
     cost_usd: float
+    failed_images: tuple[str, ...] = ()  # by id; no pin may rest on an earlier pass of one
 
 
 @dataclass(frozen=True)

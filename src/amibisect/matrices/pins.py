@@ -1,18 +1,23 @@
 """The newest release of each series that is safe to roll out. Free of I/O."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from amibisect.core.units import format_instant
 from amibisect.matrices.cells import CellOutcome, Change
-from amibisect.matrices.night import CellResult, Pin
+from amibisect.matrices.night import BisectionSummary, CellResult, Pin
 from amibisect.matrices.sheet import Sheet, positions
 
 _DOES_NOT_APPLY = (CellOutcome.SKIP, CellOutcome.IMPOSSIBLE)
 
 
-def pins_of(results: Sequence[CellResult], sheet: Sheet) -> list[Pin]:
+def pins_of(
+    results: Sequence[CellResult], sheet: Sheet, bisections: Sequence[BisectionSummary]
+) -> list[Pin]:
+    tonight = {image: math.inf for each in bisections for image in each.failed_images}
+    sheet = replace(sheet, refuted={**sheet.refuted, **tonight})
     by_series: dict[str, dict[str, list[CellResult]]] = defaultdict(lambda: defaultdict(list))
     for result in results:
         by_series[result.axes.series][result.axes.release].append(result)
@@ -29,7 +34,7 @@ def _pin(series: str, releases: Mapping[str, Sequence[CellResult]], sheet: Sheet
         for release, each in releases.items()
     }
     partial = {c.axes.release for c in sheet.cells if c.partial and c.axes.series == series}
-    objections = {name: _objection(each, name in partial) for name, each in counted.items()}
+    objections = {name: _objection(each, name in partial, sheet) for name, each in counted.items()}
     place = positions(sheet.series[series])
     choices = [
         (image, "") for image in sheet.series[series] if objections.get(image.release, "") is None
@@ -41,6 +46,7 @@ def _pin(series: str, releases: Mapping[str, Sequence[CellResult]], sheet: Sheet
         )
         for each in sheet.proven.get(series, ())
         if testable.isdisjoint(each.excused)
+        if each.since > sheet.refuted.get(each.image.image_id, 0.0)
         if all(_passes(cell) or cell.lacks_result for cell in counted.get(each.image.release, ()))
     ]
     newest, axes = max(releases, key=place.__getitem__), cells[0].axes
@@ -55,7 +61,7 @@ def _pin(series: str, releases: Mapping[str, Sequence[CellResult]], sheet: Sheet
     )
 
 
-def _objection(cells: Sequence[CellResult], partial: bool) -> str | None:
+def _objection(cells: Sequence[CellResult], partial: bool, sheet: Sheet) -> str | None:
     against = Counter(
         "flaky" if cell.change is Change.FLAKY else cell.outcome.value
         for cell in cells
@@ -64,6 +70,8 @@ def _objection(cells: Sequence[CellResult], partial: bool) -> str | None:
     if against:
         counts = ", ".join(f"{count:,} {word}" for word, count in sorted(against.items()))
         return f"is held back: {counts}"
+    if any(c.tested and c.tested.at <= sheet.refuted.get(c.axes.image_id, 0.0) for c in cells):
+        return "has failed in a bisection since it passed"
     if partial:
         return "is not tested on every cell"
     return None if cells else "has no cell that applies"

@@ -19,7 +19,7 @@ from amibisect.matrices.expansion import expand
 from amibisect.matrices.history import load_history
 from amibisect.matrices.keys import in_file_terms
 from amibisect.matrices.matrix import Matrix
-from amibisect.matrices.proven import KeyOf, proven_releases
+from amibisect.matrices.proven import KeyOf, proven_releases, refuted_images
 from amibisect.matrices.registry import Unresolved, pinned
 from amibisect.matrices.schema import CheckKeys
 from amibisect.matrices.sheet import Proven, Sheet, positions
@@ -86,6 +86,7 @@ def plan_matrix(
         plan = replace(plan, offers={**planner.listed_offers(plan, cells, catalog), **plan.offers})
     reuse_since = now - matrix.reuse_for if plan.reuse else None
     proven: dict[str, tuple[Proven, ...]] = {}
+    refuted: dict[str, float] = {}
     if aws and store:
         history = load_history(
             store,
@@ -97,8 +98,9 @@ def plan_matrix(
         cells = [replace(cell, key=key_of(cell, None)) for cell in cells]
         cells = with_history(cells, history, catalog.series, reuse_since)
         proven = proven_releases(matrix, cells, history, catalog.series, key_of)
+        refuted = refuted_images(history)
     reach = _reach(cells, catalog.series)
-    sheet = Sheet(matrix.name, tuple(cells), reach, matrix.bisect, reuse_since, proven)
+    sheet = Sheet(matrix.name, tuple(cells), reach, matrix.bisect, reuse_since, proven, refuted)
     warnings, notes = (tuple(dict.fromkeys(each)) for each in (planner.warnings, planner.notes))
     return Planned(plan, sheet, warnings, notes, offline=aws is None)
 

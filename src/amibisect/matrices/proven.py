@@ -42,6 +42,15 @@ def proven_releases(
     return proven
 
 
+def refuted_images(history: History) -> dict[str, float]:
+    return {
+        image: night.finished_at
+        for night in history.nights
+        for bisection in night.bisections
+        for image in bisection.failed_images
+    }
+
+
 def _latest_results(history: History) -> _Results:
     rows = history.cells[["key", "outcome", "flaky", "tested_at"]]
     rows = rows[rows["key"] != ""].sort_values("tested_at", kind="stable")

@@ -32,6 +32,7 @@ class Sheet:
     bisect: bool
     reuse_since: float | None  # an older trial counts for nothing; None if none does
     proven: Mapping[str, tuple[Proven, ...]] = field(default_factory=dict)  # newest first
+    refuted: Mapping[str, float] = field(default_factory=dict)  # when a bisection failed an image
 
 
 @dataclass(frozen=True)
