@@ -193,3 +193,11 @@ def test_the_commands_for_a_workaround_load_what_they_pin(make_machine, scheme):
     )
     assert {"containerd 1.0-1", "libapp 1.0-1", "leaver 1.0-1"} <= set(listing.splitlines())
     assert "newcomer" not in listing
+
+
+def test_a_workaround_may_only_install_or_only_remove(make_machine):
+    machine = make_machine("rpm", "bad")
+    machine.stand_in("sudo", 'case $* in *"dnf-command"*) ;; *) exec "$@" ;; esac')
+    for move in (down("runc"), PackageMove("newcomer", "1.0-1", None)):
+        machine.shell("\n".join(pin_commands([move], "rpm", RELEASEVER["good"], Booted())))
+    assert machine.shell("rpm -qa runc newcomer") == "runc-1.0-1.noarch\n"
