@@ -1,6 +1,7 @@
 import itertools
 import json
 import random
+import re
 
 import pytest
 
@@ -100,6 +101,17 @@ def test_parallel_hosts_overlap_within_the_limit(account):
     spans = [(each.launched_at, each.ended_at) for each in account.cloud.instances()]
     at_once = max(sum(start <= moment < end for start, end in spans) for moment, _ in spans)
     assert (ended.result["first_bad"], at_once) == (CULPRIT, 3)
+
+
+def test_progress_accounts_for_every_host_and_names_no_favourite_too_soon(account):
+    account.cloud.capacity.quotas["L-417A185B"] = 192 * 12
+    ends = ("--good", GOOD, "--bad", "v20260120", "--parallel", "3", "--budget", "400")
+    ended = account.json("run", *ends, *RANGE, "--yes")
+    judged = {trial["instance_id"] for trial in ended.result["trials"]}
+    cancelled = re.findall(r"ended (i-\w+) without a result", ended.err)
+    assert cancelled
+    assert sorted((*judged, *cancelled)) == sorted(re.findall(r"launched (i-\w+)", ended.err))
+    assert ended.err.index("likeliest") > max(ended.err.index("PASS"), ended.err.index("FAIL"))
 
 
 def test_a_variable_is_bisected_on_one_release(account):

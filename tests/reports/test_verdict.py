@@ -32,7 +32,7 @@ CASES = {
         found_at(5, flakiness="per-run", good_rate=0.02, bad_rate=0.6),
         {},
         "v20251108 is the first release that fails, with 97% confidence.",
-        ["v20251108 failed 2 of 3 runs, on 1 boot.", "about 60% fail", "Stay on v20251029"],
+        ["v20251108 failed 2 of 3 runs, on 1 boot.", "60% on the bad side", "Stay on v20251029"],
     ),
     "deterministic": (
         {4: "pass", 5: "fail"},
@@ -204,7 +204,7 @@ def test_a_skipped_bad_end_is_given_no_chance_when_nothing_failed(tmp_path):
     run = run_of(tmp_path, {5: "pass", 6: "skip"}, hidden, {})
     summary = terminal_summary(run)
     assert "No answer" in summary
-    assert [word for word in ("100%", "<- candidate") if word in summary] == []
+    assert [word for word in ("100%", "<- candidate", "most likely") if word in summary] == []
     assert result_document(run, redactor_for(run))["probabilities"] == []
 
 

@@ -14,19 +14,22 @@ def belief_line(state: RunState, latest: Trial) -> str | None:
     """A mark for each point, taller where the change is likelier, then the favourite's counts."""
     if latest.order.stage != SEARCH_STAGE or latest.reused_from or latest.outcome is Outcome.ERROR:
         return None
+    trials = judged(state)
+    if not {Outcome.PASS, Outcome.FAIL} <= {trial.outcome for trial in trials}:
+        return None  # until then, the favourite is only the prior's
     belief = belief_of(state)
     chances = belief.probabilities
     if not any(chances):
         return None
     best = max(range(len(chances)), key=chances.__getitem__)
     label = state.plan.points[best].label
-    seen = [trial.outcome for trial in judged(state) if trial.order.point == label]
+    seen = [trial.outcome for trial in trials if trial.order.point == label]
     failed, passed = seen.count(Outcome.FAIL), seen.count(Outcome.PASS)
     unjudged = "skipped" if Outcome.SKIP in seen else "untested"
     counts = f"failed {failed} of {failed + passed}" if failed + passed else unjudged
-    line = f"[{_picture(chances)}] {percent(chances[best])} {label} ({counts})"
+    line = f"[{_picture(chances)}] likeliest: {label}, {percent(chances[best])} ({counts})"
     if belief.no_change and belief.no_change >= 0.01:
-        line += f", {percent(belief.no_change)} no change"
+        line += f"; no change: {percent(belief.no_change)}"
     return line
 
 

@@ -9,6 +9,7 @@ from amibisect.core.plan import AMI_AXIS, MachineSettings, RunPlan
 from amibisect.core.reproducer import Reproducer
 from amibisect.core.text import counted
 from amibisect.core.units import format_duration, format_usd
+from amibisect.reports.verdict import axis_noun
 from amibisect.runners.machine.changes import UNDOABLE
 
 
@@ -49,9 +50,9 @@ def plan_document(plan: RunPlan, estimate: Estimate) -> dict[str, object]:
 
 def _range(plan: RunPlan) -> str:
     image = plan.points[-1].target.image
-    what = f"{counted(len(plan.points), 'value')} of {plan.axis}"
+    noun = axis_noun(plan)
+    what = counted(len(plan.points), noun) + (f" of {plan.axis}" if noun == "value" else "")
     if plan.axis == AMI_AXIS and image:
-        what = counted(len(plan.points), "release")
         what += f" of {image.family}" if image.family else ""
         what += f" for Kubernetes {image.k8s}" if image.k8s else ""
     older, newer = ("bad", "good") if plan.search.goal is Goal.FIX else ("good", "bad")
@@ -126,8 +127,10 @@ def _money(plan: RunPlan, estimate: Estimate) -> list[tuple[str, str]]:
     if estimate.narrowing:
         boots += " and the narrowing"
         narrowing = [("Narrowing", f"of that, {narrowing_cost(estimate.narrowing)}")]
+    if not plan.search.deterministic:
+        boots += "; more if the failure is flaky"
     return [
-        ("Expected", f"{format_usd(estimate.expected_usd)} for {boots}; more if it is flaky"),
+        ("Expected", f"{format_usd(estimate.expected_usd)} for {boots}"),
         *narrowing,
         ("Worst case", f"{format_usd(estimate.worst_usd)}, the budget: no launch can pass it"),
     ]

@@ -1,6 +1,7 @@
 """A line on stderr for each thing that happens in a run."""
 
 import threading
+from collections import Counter
 from collections.abc import Callable
 
 from amibisect.cli.output import tell
@@ -9,7 +10,7 @@ from amibisect.core.units import format_duration, format_usd
 from amibisect.runners.machine.changes import CHANGES
 from amibisect.store import events
 from amibisect.store.open_run import OpenRun
-from amibisect.store.state import RunState
+from amibisect.store.state import HostRecord, RunState
 
 Comment = Callable[[RunState, Trial], str | None]  # a further line after a trial
 
@@ -23,16 +24,18 @@ class Progress:
         self._started = run.clock.now()
         self._intents: dict[str, events.LaunchIntended] = {}
         self._refusals: set[tuple[str, str, str]] = set()
+        self._last_comment: str | None = None
         self._lock = threading.Lock()
         run.listeners.append(self._heard)
 
     def heartbeat(self) -> None:
         waiting = "waits for the machine" if self._state.plan.machine else "is booting"
-        doing = [
+        doing = Counter(
             f"{(host.running or host).order.point} {'is running' if host.running else waiting}"
             for host in self._state.live_hosts
-        ]
-        summary = ", ".join(doing) if len(doing) <= 3 else f"{len(doing)} hosts are at work"
+        )
+        each = (f"{what} on {count} hosts" if count > 1 else what for what, count in doing.items())
+        summary = ", ".join(each) if len(doing) <= 3 else f"{doing.total()} hosts are at work"
         self._say("", summary or "waiting for EC2 to have room")
 
     def _say(self, point: str, text: str) -> None:
@@ -55,6 +58,8 @@ class Progress:
                 record = self._state.hosts[host]
                 zone = f" in {record.placement.zone}" if record.placement else ""
                 self._say(record.order.point, f"launched {instance_id}{zone}")
+            case events.HostEnded(host) if self._intents.pop(host, None):  # may be recorded twice
+                self._ended(self._state.hosts[host])
             case events.Stopping() if self._state.plan.offers and self._state.live_hosts:
                 self._say("", "stopping: every host is ended first, which no signal cuts short")
             case events.MachineAwaited(holder):
@@ -66,9 +71,18 @@ class Progress:
             case events.MachineReturned(left=()):
                 self._say("", "done, with nothing of the run left there")
             case events.TrialFinished(trial):
-                self._say(trial.order.point, self._outcome(trial))
-                if comment := self._comment(self._state, trial):
-                    self._say(" " * len(trial.order.point), comment)
+                self._finished(trial)
+
+    def _ended(self, host: HostRecord) -> None:
+        if host.instance_id and not host.last_trial:
+            self._say(host.order.point, f"ended {host.instance_id} without a result")
+
+    def _finished(self, trial: Trial) -> None:
+        self._say(trial.order.point, self._outcome(trial))
+        comment = self._comment(self._state, trial)
+        if comment and comment != self._last_comment:
+            self._last_comment = comment
+            self._say(" " * len(trial.order.point), comment)
 
     def _outcome(self, trial: Trial) -> str:
         result = trial.result

@@ -255,7 +255,8 @@ class _Wording:
         if conclusion.flakiness and any(stop.state == "mixed" for stop in self.stops):
             per_boot = conclusion.flakiness == "per-boot" and not self.plan.on_one_boot
             varies = "boot to boot" if per_boot else "run to run"
-            yield f"The failure is intermittent, and varies from {varies}{self._rates()}."
+            yield f"The failure is intermittent, and varies from {varies}."
+            yield from self._rates()
         if self.plan.search.deterministic and conclusion.status is not Status.STOPPED:
             yield "This assumes that the failure shows on every run (--deterministic)."
         elif self.plan.search.goal is Goal.SWEEP and conclusion.transitions:
@@ -305,15 +306,11 @@ class _Wording:
                     "fault. --fail-pattern counts only the one you name."
                 )
 
-    def _rates(self) -> str:
+    def _rates(self) -> Iterator[str]:
         good, bad = self.conclusion.good_rate, self.conclusion.bad_rate
-        if (
-            good is None
-            or bad is None
-            or self.conclusion.status not in (Status.FOUND, Status.RANGE)
-        ):
-            return ""
-        return f": about {bad:.0%} fail on the bad side and {good:.0%} on the good side"
+        located = self.conclusion.status in (Status.FOUND, Status.RANGE)
+        if located and good is not None and bad is not None:
+            yield f"Its estimated rate is {bad:.0%} on the bad side and {good:.0%} on the good."
 
     def _candidates(self) -> Iterator[str]:
         chances = self.conclusion.probabilities

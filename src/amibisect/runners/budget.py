@@ -30,8 +30,9 @@ def require_budget(state: RunState, amount: float) -> None:
     committed = state.committed()
     if committed + amount > state.budget:
         raise OverBudget(
-            f"The budget of {format_usd(state.budget)} is reached: {format_usd(committed)} is "
-            f"spent or held, and the next trial could cost up to {format_usd(amount)}.",
+            f"The budget of {format_usd(state.budget)} is too low to go on: "
+            f"{format_usd(committed)} is spent or held, and the next trial could cost up to "
+            f"{format_usd(amount)}.",
             "Give a higher --budget.",
         )
 

@@ -64,7 +64,7 @@ def comparison_of(pair: Pair, plan: RunPlan, redactor: Redactor) -> Comparison:
         if old and new:
             notes += ("These are the published versions, which leave most packages out.",)
     if old and new and plan.axis == "container":
-        notes += ("These are the host's packages, not those inside the images.",)
+        notes += ("Packages inside the images were not compared, only the host's.",)
     settings = None
     if pair.old.snapshot and pair.new.snapshot:
         changes = (

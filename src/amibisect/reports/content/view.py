@@ -128,5 +128,7 @@ class Report:
     @property
     def highlights_title(self) -> str:
         """Where no change of outcome was located, no package can be said to matter."""
-        located = self.status in (Status.FOUND, Status.RANGE)
+        located = self.status in (Status.FOUND, Status.RANGE) and any(
+            stop.role for stop in self.stops
+        )
         return "Changes most likely to matter" if located else "Main changes across the range"
