@@ -17,6 +17,7 @@ class Step:
     arguments: tuple[str, ...]
     prepare: Callable[[Cloud], None] | None = None  # such as publishing a release overnight
     keeps_results: bool = True  # False for a command that takes neither --store nor --out
+    caption: str = ""  # what has happened since the step before
 
 
 @dataclass(frozen=True)

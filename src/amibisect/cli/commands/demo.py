@@ -76,6 +76,8 @@ def _play(scenario: "Scenario", cloud: "Cloud", places: list[str], *, as_json: b
     for number, step in enumerate(scenario.steps, start=1):
         if step.prepare:
             step.prepare(cloud)
+        if step.caption:
+            tell(f"\n# {step.caption}")
         tell(f"\n$ amibisect {shlex.join(step.arguments)}\n")
         is_last = number == len(scenario.steps)
         with redirect_stdout(sys.stderr if as_json and not is_last else sys.stdout):

@@ -53,7 +53,12 @@ SCENARIO = Scenario(
     hosts=_host,
     files={**_tuner.FILES, "matrix.yaml": _MATRIX},
     steps=tuple(
-        Step(("matrix", "run", "matrix.yaml", "--yes"), _night(newest))
-        for newest in (_LAST_TESTED, _LAST_TESTED, _FAILING, _MENDED)
+        Step(("matrix", "run", "matrix.yaml", "--yes"), _night(newest), caption=caption)
+        for newest, caption in (
+            (_LAST_TESTED, f"Night 1: the newest release is {_LAST_TESTED}."),
+            (_LAST_TESTED, "Night 2: nothing is new."),
+            (_FAILING, f"Night 3: more releases are out, up to {_FAILING}."),
+            (_MENDED, f"Night 4: {_MENDED} is out."),
+        )
     ),
 )
