@@ -6,8 +6,10 @@ import time
 import pytest
 
 from amibisect.runners import trials
+from amibisect.runners.ec2.fleet import Fleet
 from amibisect.sandbox.faults import Fault
 from amibisect.sandbox.memory_host import Act
+from amibisect.store.runs import Store
 from tests.support.bisecting import CULPRIT, GOOD
 
 
@@ -26,6 +28,17 @@ def test_resume_after_a_kill_repeats_nothing(account, action, when):
     account.killed_while_halving(action, 2, hooks=getattr(account.cloud, when))
     account.script.unlink()  # the stored copy is used
     assert_nothing_was_done_twice(account, account.resume().result)
+
+
+def test_a_launch_that_is_sent_again_late_is_not_taken_for_gone_before_ec2_lists_it(account):
+    account.killed_while_halving("ec2:RunInstances", 1, hooks=account.cloud.before_call)
+    account.cloud.clock.sleep(9 * 60)
+    with Store(account.store.folder, account.cloud.clock).open(None) as run:
+        fleet = Fleet(run, account.cloud.aws)
+        fleet.recover()
+        fleet.close()
+    account.cloud.clock.sleep(10)
+    assert (len(account.cloud.instances()), account.cloud.leftovers()) == (1, [])
 
 
 def test_without_resume_the_host_ends_itself_and_is_billed_only_until_then(account):

@@ -27,6 +27,7 @@ class HostRecord:
     deadline: float = math.inf
     launch: events.LaunchIntended | None = None
     instance_id: str | None = None
+    launched_at: float | None = None  # long after the request, if that had to be sent again
     reached_at: float | None = None
     ended_at: float | None = None
     connect: str | None = None  # set once the host is kept for debugging
@@ -151,7 +152,7 @@ class RunState:
             case events.LaunchRefused(host):
                 self.hosts.pop(host, None)
             case events.HostLaunched(host, instance_id):
-                self._update(host, instance_id=instance_id)
+                self._update(host, instance_id=instance_id, launched_at=at)
             case events.HostReached(host):
                 self._update(host, reached_at=at)
             case events.DeadlineMoved(host, deadline):

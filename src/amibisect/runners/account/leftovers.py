@@ -111,7 +111,7 @@ def may_be_launching(store: Store, run: str, now: float) -> bool:
     except AmibisectError:
         return True
     return bool(problems) or any(
-        host.requested_at > now - _SLOWEST_LAUNCH or host.instance_id is None
+        (host.launched_at or now) > now - _SLOWEST_LAUNCH
         for each in family
         for host in each.state.live_hosts
     )

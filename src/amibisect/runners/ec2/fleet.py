@@ -138,7 +138,7 @@ class Fleet:
         """None while a new instance is not listed yet. Raises TakenAway if it has ended."""
         instance = describe_instance(self._aws, str(host.instance_id))
         now = self._clock.now()
-        if instance.alive if instance else now - host.requested_at < SURELY_LISTED:
+        if instance.alive if instance else now - (host.launched_at or now) < SURELY_LISTED:
             return instance
         ended_at = instance and instance.left_running_at
         self._found_ended.setdefault(host.id, ended_at or min(now, host.deadline + SHUTDOWN_SLACK))
@@ -201,7 +201,7 @@ class Fleet:
         known = [each for each in self._state.live_hosts if each.id in wanted and instance_of(each)]
         if known:
             host_of = {str(instance_of(host)): host.id for host in known}
-            newest = max(host.requested_at for host in known)
+            newest = max(host.launched_at or self._clock.now() for host in known)
             left = terminate(self._aws, list(host_of), launched_at=newest)
             problems = {host: why for host, why in problems.items() if host not in host_of.values()}
             problems |= {host_of[instance]: why for instance, why in left.items()}
@@ -212,14 +212,14 @@ class Fleet:
                 raise self._not_ended([each for each in hosts if each.id in problems], problems)
 
     def _end_strays(self) -> None:
-        """A last look by tag, for an instance that EC2 listed too late to be recorded."""
+        """A last look by tag, for an instance that EC2 listed too late to be recorded or ended."""
         ours = {f"tag:{tags.RUN}": [self._state.plan.run], "instance-state-name": ALIVE}
         try:
             listed = find_instances(self._aws, ours)
         except AwsError:
             return  # every recorded host has ended, and any other has its timer
-        recorded = {host.instance_id for host in self._state.all_hosts}
-        if left := terminate(self._aws, [each.id for each in listed if each.id not in recorded]):
+        kept = {host.instance_id for host in self._state.all_hosts if host.kept}
+        if left := terminate(self._aws, [each.id for each in listed if each.id not in kept]):
             raise NotEnded(
                 f"Could not confirm the end of {', '.join(left)}. {next(iter(left.values()))}",
                 f"To end them now:\n  {terminate_command(self._aws.region, left)}",

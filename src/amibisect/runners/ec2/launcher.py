@@ -87,7 +87,9 @@ class Launcher:
         if now - record.requested_at < SURELY_LISTED:
             self._send(record.launch, again=True)  # the same token makes one instance at most
         elif now - record.requested_at < _STILL_LISTED:
-            self._run.append(events.LaunchRefused(host, "NeverArrived"))
+            # An earlier process may have sent it again just before it, too, was killed.
+            if not self._adopt_when_listed(host):
+                self._run.append(events.LaunchRefused(host, "NeverArrived"))
         else:
             self._run.append(events.HostEnded(host, min(now, record.deadline + SHUTDOWN_SLACK)))
 
