@@ -1,5 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
+# More than two cores need, as many tests wait for other programs.
+WORKERS ?= 4
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
@@ -9,7 +11,8 @@ demo: $(VENV)/.for-demo
 	@$(BIN)/amibisect demo
 
 test: $(VENV)/.for-tests .wheels/.complete
-	$(BIN)/python -m pytest --quiet --numprocesses auto --maxprocesses 4 --dist worksteal
+	@$(BIN)/python -m compileall -q src
+	$(BIN)/python -m pytest --quiet --numprocesses $(WORKERS) --dist worksteal
 
 lint: $(VENV)/.for-tests
 	$(BIN)/ruff check .

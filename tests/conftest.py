@@ -1,5 +1,6 @@
 """Keeps every test away from real accounts, the network and the user's own files."""
 
+import gc
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,6 +28,8 @@ os.environ.update(
     PYTHONPATH=str(Path(__file__).parent / "guard"),
 )
 guard_sockets()
+# With AWS's service models in memory, the usual threshold spends a fifth of the time collecting.
+gc.set_threshold(100_000, 20, 100)
 
 
 @pytest.fixture(autouse=True)

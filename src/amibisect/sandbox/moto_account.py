@@ -66,7 +66,7 @@ class MotoAccount:
         return known[key]
 
     def _is_untouched(self, region: str) -> bool:
-        return region == REGION and not self.changed_regions
+        return region in (REGION, "aws-global") and not self.changed_regions
 
     @cached_property
     def _session(self) -> Any:
