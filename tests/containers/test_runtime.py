@@ -98,7 +98,7 @@ def test_a_user_who_is_not_root_gets_the_files_back_even_after_a_cancel(trial, h
     host.stand_in("chown", 'echo "${3##*/}" >>"$AMIBISECT_ROOT/reclaimed"')
 
     trial("true")
-    host.write("var/lib/amibisect/work/run/busy", "")
+    host.write("var/lib/amibisect/runs/run/busy", "")
     undo_containers(remote, "run", "end")
 
     assert host.read("reclaimed").split() == ["work", "cache", "run"]

@@ -8,7 +8,7 @@ from amibisect.runners.machine.answers import question, read_answer, why_not_idl
 from tests.support.host_folder import HostFolder
 
 MISMATCH = "echo 'Failed to initialize NVML: Driver/library version mismatch'; exit 18"
-OWN = "AMIBISECT_OWNER=/var/lib/amibisect/work/{}/setup/job/\0"
+OWN = "AMIBISECT_OWNER=/var/lib/amibisect/runs/{}/setup/job/\0"
 
 
 def smi(pids="", memory="0 4"):

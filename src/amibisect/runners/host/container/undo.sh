@@ -9,7 +9,7 @@ left() { echo "$1" >>"$out/left"; }
 
 # A trial that was cancelled has not handed its files back.
 reclaim_abandoned_files() {
-    work=$AMIBISECT_HOME/work/$JOB_RUN AMIBISECT_CACHE=$state
+    work=$AMIBISECT_HOME/runs/$JOB_RUN AMIBISECT_CACHE=$state
     [ -e "$work/busy" ] && CONTAINER_IMAGE=$(cat "$state/image") && reclaim_files
 }
 

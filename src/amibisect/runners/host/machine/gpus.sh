@@ -4,7 +4,7 @@
 # report_user KIND PID
 report_user() {
     case $(tr '\0' '\n' 2>/dev/null <"$root/proc/$2/environ") in
-    *AMIBISECT_OWNER=*"/work/$run/"*) echo "own=$2" ;;
+    *AMIBISECT_OWNER=*"/runs/$run/"*) echo "own=$2" ;;
     *) echo "$1=$2 $(cat "$root/proc/$2/comm" 2>/dev/null)" ;;
     esac
 }

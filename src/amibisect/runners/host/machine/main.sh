@@ -103,9 +103,9 @@ leave() {
         # Blobs are a cache with no owner, which the run whose turn it is may empty.
         [ ! -d "$ticket" ] || rm -rf "$home/blobs"
         rm -rf "$home/jobs/$run"-* "$home/jobs/.$run"-*
-        rmdir "$home/jobs" "$home/blobs" "$home/work" "$home" 2>/dev/null
+        rmdir "$home/jobs" "$home/blobs" "$home/runs" "$home" 2>/dev/null
     done
-    for path in "$system_home/work/$run" "$user_home/work/$run"; do
+    for path in "$system_home/runs/$run" "$user_home/runs/$run"; do
         [ ! -e "$path" ] || echo "left=$path"
     done
     [ -d "$ticket" ] || return 0

@@ -3,5 +3,5 @@
 # shellcheck disable=SC1091
 set -u
 . trial/processes.sh
-end_processes "$AMIBISECT_HOME/work/$1/" 0 none ''
-remove_tree "$AMIBISECT_HOME/work/$1"
+end_processes "$AMIBISECT_HOME/runs/$1/" 0 none ''
+remove_tree "$AMIBISECT_HOME/runs/$1"

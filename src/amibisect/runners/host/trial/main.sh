@@ -5,7 +5,7 @@
 # shellcheck disable=SC1091,SC2034 # the files below share these variables
 set -u
 job=$PWD out=$PWD/out
-scope=$AMIBISECT_HOME/work/$JOB_RUN
+scope=$AMIBISECT_HOME/runs/$JOB_RUN
 space=$scope/$JOB_WORKSPACE
 # The path is the same for the setup script and every repeat, since a virtualenv cannot move.
 work=$space/work
