@@ -14,25 +14,28 @@ test: $(VENV)/.for-tests .wheels/.complete
 	@$(BIN)/python -m compileall -q src
 	$(BIN)/python -m pytest --quiet --numprocesses $(WORKERS) --dist worksteal
 
-lint: $(VENV)/.for-tests
+lint: $(VENV)/.for-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	git grep -lzE '^(#!/.*sh|# shellcheck shell=.*)$$' -- ':!*.md' ':!*.py' ':!tests/**/fixtures/**' \
+	git grep -lzE '^(#!/.*sh|# shellcheck shell=.*)$$' -- ':!*.md' ':!*.py' ':!tests/*/format_1/**' \
 		| xargs -0 shellcheck
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "amibisect needs Python 3.11 or later. Try: make PYTHON=python3.12")'
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.for-demo: pyproject.toml requirements-dev.txt | $(BIN)/python
-	$(INSTALL) --constraint requirements-dev.txt --editable '.[sandbox]'
-	@touch $@
+$(VENV)/.for-tests: TOOLS := axe-playwright-python cfn-lint flask flask-cors hypothesis jsonschema \
+	markdown-it-py nvidia-cuda-cupti-cu12 nvidia-cuda-runtime-cu12 playwright pytest pytest-timeout \
+	pytest-xdist
+$(VENV)/.for-lint: TOOLS := import-linter mypy pandas-stubs ruff types-paramiko types-PyYAML
 
-$(VENV)/.for-tests: pyproject.toml requirements-dev.txt | $(BIN)/python
-	$(INSTALL) --requirement requirements-dev.txt --editable '.[sandbox]'
-	@touch $@ $(VENV)/.for-demo
+# pip compiles on one core, and the libraries' own tests too, which takes it twice as long.
+$(VENV)/.for-%: pyproject.toml requirements-dev.txt | $(BIN)/python
+	$(INSTALL) --no-compile --constraint requirements-dev.txt --editable '.[sandbox]' $(TOOLS)
+	@$(BIN)/python -m compileall -qq -j 0 -x '/(tests|mypyc?)/' $(VENV)/lib src || true
+	@touch $@
 
 # The tests reach no network, so the releases that one of them bisects are fetched first.
 .wheels/.complete: examples/pypi-release/releases.txt | $(BIN)/python

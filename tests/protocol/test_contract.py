@@ -19,7 +19,7 @@ from tests.support.host_folder import is_running
 from tests.support.sandbox import boot
 from tests.support.system import program
 
-COUNTING = 'echo x >>"$AMIBISECT_HOME/runs"; sleep 0.3; cat "$AMIBISECT_HOME/runs"'
+COUNTING = 'echo x >>"$AMIBISECT_HOME/count"; sleep 0.3; cat "$AMIBISECT_HOME/count"'
 
 
 @dataclass

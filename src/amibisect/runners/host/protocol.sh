@@ -123,7 +123,7 @@ push) transfer "$2" -T "jobs/$1/result" >/dev/null && reply ok ;;
 reboot) restart "$1" ;;
 remove)
     rm -rf -- "$@"
-    rmdir jobs blobs work "$base" 2>/dev/null
+    rmdir jobs blobs runs "$base" 2>/dev/null
     reply ok
     ;;
 esac
