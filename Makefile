@@ -35,12 +35,10 @@ $(VENV)/.for-lint: TOOLS := import-linter mypy pandas-stubs ruff types-paramiko 
 $(VENV)/.for-%: pyproject.toml requirements-dev.txt | $(BIN)/python
 	$(INSTALL) --no-compile --constraint requirements-dev.txt --editable '.[sandbox]' $(TOOLS)
 	@$(BIN)/python -m compileall -qq -j 0 -x '/(tests|mypyc?)/' $(VENV)/lib src || true
-	@touch $@
+	@touch $@ $(VENV)/.for-demo
 
 # The tests reach no network, so the releases that one of them bisects are fetched first.
 .wheels/.complete: examples/pypi-release/releases.txt | $(BIN)/python
-	for wheel in pyparsing==3.1.4 $$(sed 's/^/packaging==/' $<); do \
-		$(BIN)/python -m pip download --quiet --disable-pip-version-check --no-deps \
-			--only-binary :all: --dest $(@D) $$wheel || exit; \
-	done
+	{ echo pyparsing==3.1.4; sed 's/^/packaging==/' $<; } | xargs -P 4 -n 1 $(BIN)/python -m pip \
+		download --quiet --disable-pip-version-check --no-deps --only-binary :all: --dest $(@D)
 	@touch $@

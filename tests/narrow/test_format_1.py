@@ -9,7 +9,9 @@ STORE = Path(__file__).with_name("format_1")
 
 def test_its_report_still_names_the_package(cli, tmp_path):
     store = shutil.copytree(STORE, tmp_path / "store")
-    narrowing = json.loads(cli("report", "--json", "--store", store).out)["narrowing"]
+    narrowing = json.loads(cli("report", "--json", "--store", store, "--out", tmp_path).out)[
+        "narrowing"
+    ]
     assert (narrowing["packages"], narrowing["workaround"]["verified"]) == (["beta"], True)
 
 
