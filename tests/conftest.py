@@ -41,6 +41,12 @@ def private_home(tmp_path_factory, monkeypatch):
     return home
 
 
+@pytest.fixture(autouse=True)
+def no_waiting_for_the_disk(request, monkeypatch):
+    if request.path.parent.name != "store":
+        monkeypatch.setattr(os, "fsync", lambda descriptor: None)
+
+
 @dataclass
 class Finished:
     code: int

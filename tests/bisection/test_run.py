@@ -70,6 +70,7 @@ def test_a_broken_reproducer_stops_at_the_first_host(account):
     assert (ended.result["probabilities"], ended.result["confidence"]) == ([], None)
 
 
+@pytest.mark.slow_boots
 def test_the_default_search_repeats_on_live_hosts_to_catch_a_flaky_failure(account):
     dice = random.Random(5)
     account.behaviour = lambda attempt: Act(
@@ -103,6 +104,7 @@ def test_parallel_hosts_overlap_within_the_limit(account):
     assert (ended.result["first_bad"], at_once) == (CULPRIT, 3)
 
 
+@pytest.mark.slow_boots
 def test_progress_accounts_for_every_host_and_names_no_favourite_too_soon(account):
     account.cloud.capacity.quotas["L-417A185B"] = 192 * 12
     ends = ("--good", GOOD, "--bad", "v20260120", "--parallel", "3", "--budget", "400")

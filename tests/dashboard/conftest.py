@@ -1,14 +1,7 @@
-import os
-
 import pytest
 
 from amibisect.store.runs import Store
 from tests.support.nights import Nights
-
-
-@pytest.fixture(autouse=True)
-def no_waiting_for_the_disk(monkeypatch):
-    monkeypatch.setattr(os, "fsync", lambda descriptor: None)  # tests/store covers durability
 
 
 @pytest.fixture

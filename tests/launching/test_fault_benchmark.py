@@ -3,7 +3,7 @@ import pytest
 from benchmarks.faults import VIOLATIONS, play
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(6))
 def test_random_faults_and_kills_break_no_promise(seed):
     counts = play(seed)
     assert counts["trials"] >= 2

@@ -29,6 +29,7 @@ def test_the_budget_stops_the_run_with_what_it_knows_and_more_finishes_it(accoun
     assert finished["trials"][: len(stopped.result["trials"])] == stopped.result["trials"]
 
 
+@pytest.mark.slow_boots
 def test_repeats_extend_the_timer_and_the_tag_together(account):
     account.behaviour = lambda attempt: Act(int(attempt.repeat % 3 == 2), seconds=45)
     account.search("--boot-timeout", "2m", "--budget", "80")

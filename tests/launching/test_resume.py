@@ -153,6 +153,7 @@ def test_a_disk_that_fills_before_a_long_trial_lets_it_finish(account, monkeypat
     assert (stopped.code, stopped.outcomes(GOOD), stopped.result["boots"]) == (4, ["pass"], 1)
 
 
+@pytest.mark.slow_boots
 def test_cleanup_of_a_killed_run_stops_its_cost_and_its_warning(account):
     account.killed_while_halving("ssm:SendCommand", 1)
     assert account.cli("cleanup", "--run", "latest", "--yes").code == 0

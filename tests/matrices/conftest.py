@@ -1,5 +1,3 @@
-import os
-
 import pytest
 
 from amibisect.matrices.loading import load_matrix
@@ -7,8 +5,7 @@ from tests.support.nights import Nights
 
 
 @pytest.fixture
-def nights(tmp_path, cli, make_cloud, monkeypatch):
-    monkeypatch.setattr(os, "fsync", lambda descriptor: None)  # tests/store covers durability
+def nights(tmp_path, cli, make_cloud):
     return Nights(tmp_path, cli, make_cloud)
 
 

@@ -1,13 +1,14 @@
 """Whole narrowings on in-memory hosts, whose package manager is a dictionary."""
 
 from dataclasses import replace
+from functools import partial
 
 import pytest
 
 from amibisect.runners.archives import pack
 from amibisect.sandbox.memory_host import Act, MemoryHost, _Job
 from amibisect.sandbox.memory_trial import read_settings
-from tests.support.bisecting import Account
+from tests.support.bisecting import BRISK, Account
 
 GOOD, BAD = "v20260224", "v20260304"
 OLD, NEW = "1.0-1", "2.0-1"
@@ -79,6 +80,6 @@ class World(Account):
 
 @pytest.fixture
 def world(make_cloud, cli, tmp_path):
-    world = World(make_cloud, cli, tmp_path)
+    world = World(partial(make_cloud, delays=BRISK), cli, tmp_path)
     yield world
     assert world.cloud.leftovers() == []

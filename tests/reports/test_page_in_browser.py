@@ -1,4 +1,7 @@
+import re
+
 import pytest
+from playwright.sync_api import expect
 
 from amibisect.core.conclusion import Conclusion, Status
 from amibisect.reports.publish import write_reports
@@ -75,7 +78,7 @@ def test_the_keyboard_filters_and_unfolds(visit, found):
     with visit(found) as page:
         page.keyboard.press("Tab")
         page.keyboard.press("Enter")
-        assert page.url.endswith("#changes")
+        expect(page).to_have_url(re.compile("#changes$"))
         rows = page.locator("[data-filter] > tbody > tr:not(.group), [data-filter] > li")
         shown = rows.locator("visible=true")
         everything = shown.count()

@@ -1,5 +1,3 @@
-import os
-
 import pytest
 
 from tests.support.nights import Nights
@@ -32,7 +30,6 @@ class Project:
 
 @pytest.fixture
 def project(tmp_path, cli, make_cloud, monkeypatch):
-    monkeypatch.setattr(os, "fsync", lambda descriptor: None)  # tests/store covers durability
     project = Project(tmp_path / "repository", cli, make_cloud)
     monkeypatch.chdir(project.root)
     return project

@@ -2,21 +2,24 @@
 
 import json
 from dataclasses import dataclass
+from functools import partial
 
 import pytest
 
 from amibisect.sandbox.clocks import Killed
 from amibisect.sandbox.memory_host import Act, memory_hosts
+from amibisect.sandbox.settings import Delays
 from amibisect.store.runs import Store
 from tests.support.sandbox import environment_for
 
 GOOD, CULPRIT, BAD = "v20251023", "v20251112", "v20251209"
 RELEASES = [GOOD, "v20251029", "v20251108", CULPRIT, "v20251120", BAD]
 RANGE = ["--family", "eks-al2023-nvidia", "--k8s", "1.34", "--instance-type", "p5en.48xlarge"]
+BRISK = Delays(pending=3, boot=8)  # every virtual second of waiting costs a real poll
 
 
 def breaks_at_the_culprit(attempt):
-    return Act(exit_code=int(attempt.machine.image.release >= CULPRIT))
+    return Act(exit_code=int(attempt.machine.image.release >= CULPRIT), seconds=8)
 
 
 @dataclass
@@ -89,7 +92,8 @@ class Account:
 
 
 @pytest.fixture
-def account(make_cloud, cli, tmp_path):
-    account = Account(make_cloud, cli, tmp_path)
+def account(request, make_cloud, cli, tmp_path):
+    delays = Delays() if request.node.get_closest_marker("slow_boots") else BRISK
+    account = Account(partial(make_cloud, delays=delays), cli, tmp_path)
     yield account
     assert account.cloud.leftovers() == []

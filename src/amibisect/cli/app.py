@@ -2,8 +2,9 @@
 
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Annotated
 
 import typer
@@ -35,7 +36,6 @@ app = typer.Typer(
     add_completion=False,
     no_args_is_help=True,
     rich_markup_mode=None,
-    pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 
@@ -63,11 +63,17 @@ for _command in (
     _command.register(app)
 
 
+@cache
+def _command_line() -> Callable[..., object]:
+    """Built once, as `demo` runs several commands."""
+    return typer.main.get_command(app)
+
+
 def invoke(arguments: Sequence[str], environment: Environment) -> int:
     """Run one command line and return its exit code."""
     environment = replace(environment, arguments=tuple(arguments))
     try:
-        app(list(arguments), prog_name="amibisect", obj=environment)
+        _command_line()(list(arguments), prog_name="amibisect", obj=environment)
     except SystemExit as finished:
         return int(finished.code or 0)
     except AmibisectError as error:
