@@ -176,7 +176,7 @@ def test_version_info_has_binaries_and_reports_bad_entries():
     ("text", "cause"),
     [
         (" \n\n", "empty"),
-        (decode_text(gzip.compress(dnf_list().encode())), "not text"),
+        (decode_text(gzip.compress(dnf_list().encode(), mtime=0)), "not text"),
         ("$ rpm -qa\nbash: rpm: command not found\n", "command not found"),
         ("Dear all,\nit fails on\nrelease 12\nsince Monday\n", "no installed package"),
         ('{"packages": {"runc": "1', "cut short"),

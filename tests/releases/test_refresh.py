@@ -27,7 +27,11 @@ def changes(website, releases, family="eks-al2023-nvidia", online=True):
 
 @pytest.mark.parametrize(
     "page",
-    [SAMPLE, SAMPLE.replace(b"\n", b"\r\n"), (gzip.compress(SAMPLE), {"Content-Encoding": "gzip"})],
+    [
+        SAMPLE,
+        SAMPLE.replace(b"\n", b"\r\n"),
+        (gzip.compress(SAMPLE, mtime=0), {"Content-Encoding": "gzip"}),
+    ],
     ids=["plain", "crlf", "gzip"],
 )
 def test_new_releases_join_the_shipped_ones(website, page):
@@ -65,7 +69,7 @@ def test_a_failure_is_not_retried_at_once(website):
     [
         b"<html>Sign in to the hotel's network</html>",
         (SAMPLE, {"Content-Length": str(len(SAMPLE) + 1)}),
-        (gzip.compress(SAMPLE)[:-40], {"Content-Encoding": "gzip"}),
+        (gzip.compress(SAMPLE, mtime=0)[:-40], {"Content-Encoding": "gzip"}),
     ],
     ids=["portal", "cut-short", "broken-gzip"],
 )
