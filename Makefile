@@ -4,15 +4,18 @@ VENV ?= .venv
 WORKERS ?= 4
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+PYTEST := $(BIN)/python -m pytest --quiet --numprocesses $(WORKERS) --dist worksteal
 
-.PHONY: demo test lint
+.PHONY: demo test test-installs lint
 
 demo: $(VENV)/.for-demo
 	@$(BIN)/amibisect demo
 
-test: $(VENV)/.for-tests .wheels/.complete
-	@$(BIN)/python -m compileall -q src
-	$(BIN)/python -m pytest --quiet --numprocesses $(WORKERS) --dist worksteal
+test: $(VENV)/.for-tests
+	$(PYTEST) -m 'not installs'
+
+test-installs: $(VENV)/.for-tests .wheels/.complete
+	$(PYTEST) -m installs
 
 lint: $(VENV)/.for-lint
 	$(BIN)/ruff check .

@@ -9,6 +9,8 @@ from amibisect.runners.preparation import Prepared
 from tests.support.package_builds import DRIVER
 from tests.support.repositories import BOOT
 
+pytestmark = pytest.mark.installs
+
 DRIVERS = ("--deterministic", "--over", "driver=570,580", "--allow", "driver", "--allow", "reboot")
 IS_580 = '[ "$AMIBISECT_DRIVER" = 580 ]'
 CONTAINERS = ("--deterministic", "--over", "container=example.test/app:1,2")

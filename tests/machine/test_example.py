@@ -11,6 +11,8 @@ import pytest
 from tests.support.host_folder import HostFolder
 from tests.support.system import PROJECT, program
 
+pytestmark = pytest.mark.installs
+
 EXAMPLE = PROJECT / "examples" / "pypi-release"
 WHEELS = PROJECT / ".wheels"
 

@@ -11,6 +11,8 @@ from tests.support.package_builds import builds_for
 from tests.support.repositories import DebRepositories, RepositoryHost, RpmRepositories
 from tests.support.sandbox import environment_for
 
+pytestmark = pytest.mark.installs
+
 GOOD, BAD = "v20260224", "v20260304"
 SCHEMES = {"rpm": RpmRepositories, "deb": DebRepositories}
 NEEDED_TO_BOOT = (

@@ -11,6 +11,8 @@ from amibisect.runners.preparation.steps import Steps
 from tests.support.package_builds import BANNER, DRIVER, KERNEL, WITHOUT_MANAGER, banner
 from tests.support.system import program
 
+pytestmark = pytest.mark.installs
+
 both = pytest.mark.parametrize("scheme", ["rpm", "deb"])
 SKIPPED = (Outcome.SKIP, Cause.PREPARATION)
 LOADER_OVERRIDE = "etc/systemd/system/nvidia-kmod-load.service.d/amibisect.conf"

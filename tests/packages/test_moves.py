@@ -10,6 +10,8 @@ from amibisect.runners.perform import perform
 from amibisect.runners.preparation import Booted, pin_commands
 from tests.support.package_builds import DRIVER, KERNEL, RELEASEVER, banner, builds_for
 
+pytestmark = pytest.mark.installs
+
 both = pytest.mark.parametrize("scheme", ["rpm", "deb"])
 SKIPPED = (Outcome.SKIP, Cause.PREPARATION)
 ACTIVE = "Id=containerd.service\nLoadState=loaded\nActiveState=active\nUnitFileState=enabled\n"
